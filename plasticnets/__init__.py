@@ -1,0 +1,32 @@
+"""SAPIN and PAULA: two learners that need no backpropagation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plasticnets.decoding.classifier import Classifier
+    from plasticnets.decoding.decoder import SpikingDecoder
+    from plasticnets.decoding.thinking import think
+    from plasticnets.paula.module import PAULA
+    from plasticnets.sapin.agent import SAPIN
+
+__all__ = ["PAULA", "SAPIN", "Classifier", "SpikingDecoder", "think"]
+
+# Loaded on first use: torch and Lightning take seconds to import, and SAPIN needs neither.
+_MODULES = {
+    "PAULA": "paula.module",
+    "SAPIN": "sapin.agent",
+    "Classifier": "decoding.classifier",
+    "SpikingDecoder": "decoding.decoder",
+    "think": "decoding.thinking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'plasticnets' has no attribute {name!r}")
+    return getattr(import_module(f"plasticnets.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

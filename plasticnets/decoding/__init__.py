@@ -1,0 +1,1 @@
+"""Reading class labels out of PAULA's features."""

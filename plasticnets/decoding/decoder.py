@@ -1,0 +1,156 @@
+"""The spiking decoder: leaky integrate-and-fire layers from snnTorch, trained by surrogate gradients."""
+
+import itertools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import snntorch
+import torch
+from snntorch.surrogate import ATan
+from torch import Tensor, nn
+
+from plasticnets import checkpoint, checks
+from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
+
+MAX_WEIGHTS = 2**30
+_CALIBRATION_SAMPLES = 2048
+
+
+class DecoderState(NamedTuple):
+    membranes: Tensor  # (batch, hidden units)
+    evidence: Tensor  # (batch, classes): the readout summed over the ticks so far
+    ticks: Tensor  # (batch,)
+
+
+def _surrogate(excess: Tensor) -> Tensor:
+    """A function of the module, because snnTorch's own are closures, which do not pickle."""
+    return ATan.apply(excess, 2.0)
+
+
+class SpikingDecoder(nn.Module):
+    """Logits from features (batch, in_features), shown for `ticks` ticks, or a sequence (batch, ticks, in_features).
+
+    It standardises each feature as it found it in its first training samples. The published decoder is
+    `hidden=(512, 512, 512), dropout=0`.
+    """
+
+    moments: Tensor
+    samples_seen: Tensor
+    scaling: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int = 10,
+        *,
+        hidden: tuple[int, ...] = (512,),
+        ticks: int = 6,
+        beta: float = 0.9,
+        dropout: float = 0.3,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features = checks.integer("in_features", in_features, 1)
+        self.num_classes = checks.integer("num_classes", num_classes, 1)
+        self.hidden = tuple(checks.array("hidden", hidden, (None,), np.int64, 1).tolist())
+        checks.integer("the number of hidden layers", len(self.hidden), 1, 100)
+        self.ticks, self.beta = checks.integer("ticks", ticks, 1, 10_000), checks.number("beta", beta, 0, 1)
+        self.dropout = checks.number("dropout", dropout, 0, 0.99)
+        shapes = list(itertools.pairwise((self.in_features, *self.hidden, self.num_classes)))
+        checks.integer("the number of weights", sum(a * b for a, b in shapes), 1, MAX_WEIGHTS)
+        with torch.random.fork_rng([], enabled=seed is not None):
+            if seed is not None:
+                torch.default_generator.manual_seed(checks.integer("seed", seed))
+            self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
+        self.neuron = snntorch.Leaky(self.beta, spike_grad=_surrogate)
+        # snnTorch lists every neuron globally, which leaks it and lets `utils.reset` of another network reach it.
+        snntorch.SpikingNeuron.instances.remove(self.neuron)
+        self.register_buffer("moments", torch.zeros(2, self.in_features))
+        self.register_buffer("samples_seen", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("scaling", torch.stack([torch.zeros(self.in_features), torch.ones(self.in_features)]))
+        self._calibrated = False  # spares a look at `samples_seen`, which would wait for a GPU
+
+    def forward(self, features: Tensor) -> Tensor:
+        spikes, _ = self._spikes(features, None)
+        return self.layers[-1](spikes.mean(1))
+
+    def beliefs(self, features: Tensor, state: DecoderState | None = None) -> tuple[Tensor, DecoderState]:
+        """The logits after each tick, (batch, ticks, classes), and the state from which to go on."""
+        spikes, membranes = self._spikes(features, None if state is None else state.membranes)
+        evidence = self.layers[-1](spikes).cumsum(1)
+        ticks = torch.arange(1, spikes.shape[1] + 1, device=spikes.device).expand(len(spikes), -1)
+        if state is not None:
+            evidence, ticks = evidence + state.evidence[:, None], ticks + state.ticks[:, None]
+        return evidence / ticks[..., None], DecoderState(membranes, evidence[:, -1], ticks[:, -1])
+
+    def _spikes(self, features: Tensor, membranes: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The last hidden layer's spikes. Each layer is one matrix product over all ticks."""
+        signal = self._standardised(features)
+        if membranes is None:
+            membranes = signal.new_zeros(len(signal), sum(self.hidden))
+        elif membranes.shape != (len(signal), sum(self.hidden)):
+            raise ValueError(f"state must be None, or come from this decoder and a batch of {len(signal)}")
+        final = []
+        for layer, membrane in zip(self.layers, membranes.split(self.hidden, 1), strict=False):
+            currents, spikes = layer(signal), []
+            for current in currents.unbind(1) if currents.ndim == 3 else [currents] * self.ticks:
+                spike, membrane = self.neuron(current, membrane)
+                spikes.append(spike)
+            signal = torch.stack(spikes, 1).to(membranes.dtype)
+            final.append(membrane)
+        # The neuron would otherwise hold on to this batch and its graph.
+        self.neuron.mem = self.neuron.reset = signal.new_zeros(0)
+        return signal, torch.cat(final, 1)
+
+    def _standardised(self, features: Tensor) -> Tensor:
+        features, width = as_tensor("features", features), self.in_features
+        if features.ndim not in (2, 3) or features.shape[-1] != width or 0 in features.shape[1:]:
+            raise ValueError(f"features must have shape (batch, {width}) or (batch, ticks, {width}), not {tuple(features.shape)}")
+        if not torch.compiler.is_compiling():
+            check_values("features", as_float(features))
+        if self.training and not self._calibrated and torch.is_grad_enabled():
+            self._calibrate(features)
+        signal = (features.to(self.scaling.dtype) - self.scaling[0]) * self.scaling[1]
+        if not (self.training and self.dropout):
+            return signal
+        # One random byte a feature, the same at every tick: several times quicker than torch's dropout.
+        words = torch.randint(-(2**63), 2**63 - 1, (len(signal), width // 8 + 1), device=signal.device)
+        lost = round(self.dropout * 256)
+        mask = (words.view(torch.uint8)[:, :width] >= lost).to(signal.dtype) * (256 / (256 - lost))
+        return signal * (mask if signal.ndim == 2 else mask[:, None])
+
+    @torch.no_grad()
+    def _calibrate(self, features: Tensor) -> None:
+        self._calibrated = bool(self.samples_seen >= _CALIBRATION_SAMPLES)
+        if self._calibrated or not len(features):
+            return
+        self.samples_seen += len(features)
+        share = len(features) / self.samples_seen
+        variance, mean = torch.var_mean(features.flatten(0, -2).to(self.moments.dtype), 0, correction=0)
+        variance = self.moments[1].lerp(variance, share) + share * (1 - share) * (mean - self.moments[0]) ** 2
+        self.moments = torch.stack([self.moments[0].lerp(mean, share), variance])
+        # The typical spread is added to each, so that a rare feature is not blown up.
+        spread = variance.sqrt()
+        typical = spread.where(spread > 1e-5 * self.moments[0].abs(), torch.nan).nanmedian().nan_to_num(2.0)
+        self.scaling = torch.stack([self.moments[0], 2 / (spread + typical)])
+
+    def state(self) -> dict[str, Any]:
+        """What `save` writes and `restore` reads."""
+        names = "in_features", "num_classes", "hidden", "ticks", "beta", "dropout"
+        return {"settings": {name: getattr(self, name) for name in names}, "arrays": arrays_of(self)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        decoder = cls(**state["settings"], seed=0)
+        # snnTorch's own buffers follow from the settings, and may differ in its next release.
+        own = {name: array for name, array in arrays_of(decoder).items() if name.startswith("neuron.")}
+        load_arrays(decoder, state["arrays"] | own)
+        return decoder.eval()
+
+    def save(self, path: checkpoint.FilePath) -> None:
+        checkpoint.save(path, "SpikingDecoder", self.state())
+
+    @classmethod
+    def load(cls, path: checkpoint.FilePath) -> Self:
+        """A saved decoder, in evaluation mode."""
+        return checkpoint.load(path, "SpikingDecoder", cls.restore)

@@ -1,0 +1,1 @@
+"""PAULA: plastic spiking neurons as a feature extractor."""

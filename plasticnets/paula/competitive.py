@@ -1,0 +1,152 @@
+"""The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from plasticnets import checks
+from plasticnets.paula import equations as eq
+from plasticnets.paula import learning
+from plasticnets.paula.equations import Constants
+from plasticnets.paula.learning import Learned
+from plasticnets.paula.maps import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of, pooled, pools, respond
+from plasticnets.paula.network import Network, Recording
+from plasticnets.paula.settings import DefaultSettings
+from plasticnets.paula.threads import in_parallel
+from plasticnets.paula.tick import driver_of
+
+MAX_PATCH_SIZE = 4096
+
+
+class MapState(NamedTuple):
+    potential: Tensor  # (batch, neurons)
+    since: Tensor  # (batch, neurons): ticks since the last spike
+    modulators: Tensor  # (batch, 2)
+    recent: Tensor  # (batch, ticks, out_features): pooled spikes of the latest ticks, oldest first
+
+
+def tick(k: Constants, state: MapState, current: Tensor, modulators: Tensor) -> tuple[MapState, tuple[Tensor, ...]]:
+    m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
+    r = eq.threshold(1.0, m_0, m_1, k.r_0, k.r_1)
+    potential, since = eq.soma(state.potential, state.since, current, r, r, k)
+    return MapState(potential, since, torch.cat([m_0, m_1], 1), state.recent), (eq.spike(since), potential, r)
+
+
+class CompetitiveNetwork(Network):
+    signals, signed, state_type = ("spikes", "potential", "r"), True, MapState
+
+    def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
+        super().__init__(settings)
+        self.settings, self.seed = settings, seed
+        self.image_shape = (*input_shape, 1, 1) if len(input_shape) == 1 else (1, *input_shape)[-3:]
+        channels, height, width = self.image_shape
+        self.kernel_size = settings.kernel_size if height * width > 1 else 1
+        self.maps = settings.maps or (64 if self.kernel_size > 1 else 512)
+        checks.integer("the size of a vector or a patch", channels * self.kernel_size**2, 1, MAX_PATCH_SIZE)
+        rows, columns = pools(height, settings.pooled_size), pools(width, settings.pooled_size)
+        self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
+        self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
+        self.pool_area = float(rows[0].sum() * columns[0].sum())
+        self.keep(self._unlearned()._asdict())
+        self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
+
+    def _unlearned(self) -> Learned:
+        channels = self.image_shape[0]
+        patch_size = channels * self.kernel_size**2 + (self.kernel_size == 1)
+        return learning.unlearned(channels, patch_size, self.maps, np.random.default_rng(self.seed))
+
+    def _count_spikes(self) -> np.ndarray:
+        """The spikes in a presentation for each level of constant current."""
+        current = torch.arange(LEVELS, dtype=torch.float32, device="cpu") / STEPS_A_THRESHOLD
+        potential, since, counts = 0 * current, 0 * current + eq.NEVER, 0 * current
+        for _ in range(self.settings.ticks):
+            potential, since = eq.soma(potential, since, current, 1.0, 1.0, self.constants)
+            counts += eq.spike(since)
+        return counts.numpy()
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        for name in Learned._fields:
+            if prefix + name in state_dict:
+                value = state_dict[prefix + name].cpu().double()
+                checks.array(name, value, tuple(self.tensors[name].shape))
+                if (name == "thresholds" and value.min() <= 0) or (name == "scaling" and value[1].min() <= 0):
+                    raise ValueError(f"{name} must be positive")
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
+
+    def learn(self, batches: Iterable[np.ndarray], afresh: bool) -> None:
+        old = self._unlearned() if afresh else Learned(*[self.tensors[name].cpu().numpy() for name in Learned._fields])
+        rng = np.random.default_rng([self.seed, abs(int(old.patches_seen[0])), 1])
+        patches = learning.sample_patches((b.reshape(-1, *self.image_shape) for b in batches), self.kernel_size, rng)
+        with threadpool_limits(1, "blas"):  # the same sums whatever the thread count
+            presentations = min(learning.PATCHES // 2, 200 * len(patches)) if afresh else 0
+            learned = learning.learn(old, patches, self.constants.eta, self.settings.inhibition, presentations)
+        for name, array in learned._asdict().items():
+            self.tensors[name].copy_(torch.as_tensor(array))
+
+    def _maps(self, parts: dict[str, Any]) -> Maps:
+        arrays = [parts[name] for name in Maps._fields[:4]]
+        return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg, arg-type]
+
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray, np.ndarray]:
+        return self._maps(arrays), arrays["counts"], np.arange(LEVELS, dtype=np.float32)
+
+    def state_shapes(self) -> list[tuple[int, ...]]:
+        return [(self.neurons,), (self.neurons,), (2,), (self.settings.ticks, self.out_features)]
+
+    def working_size(self, kind: str, inputs: Tensor) -> int:
+        counted = kind == "summary" and inputs.shape[1] == 1 and self.driver == "auto" and inputs.is_cpu
+        return 0 if counted else (self.neurons + self.settings.ticks * self.out_features) // (1 if inputs.is_cpu else 16)
+
+    def _respond(self, inputs: Tensor, counted: bool) -> Tensor:
+        """Pooled spike counts (batch, out_features), or else the level of each current (batch, neurons)."""
+        images = inputs.reshape(-1, *self.image_shape)
+        if self.driver != "auto" or not images.is_cpu:
+            maps = self._maps(self.tensors)
+            levels = levels_of(maps, images)
+            return pooled(maps, self.tensors["counts"][levels.long()]) if counted else levels.flatten(1)
+        maps, counts, identity = self.fused()
+        shape = self.pooled_shape if counted else (*self.image_shape[1:], self.pooled_shape[2])
+        pixels, out = images.contiguous().numpy(), np.empty((len(images), *shape), np.float32)
+        table, cost = counts if counted else identity, self.neurons * len(maps.filters) // 8
+        in_parallel(lambda start, stop: respond(maps, pixels, table, out, counted, start, stop), len(out), cost)
+        return torch.from_numpy(out).flatten(1)
+
+    def _features(self, counts: Tensor) -> Tensor:
+        return counts.div_(self.pool_area).sqrt_()
+
+    def simulate(
+        self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
+    ) -> tuple[dict[str, Tensor], Any]:
+        if not self.tensors["patches_seen"][0]:
+            raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
+        with torch.autocast(inputs.device.type, enabled=False):
+            if record == ("summary",) and inputs.shape[1] == 1 and ticks == self.settings.ticks:
+                return {"summary": self._features(self._respond(inputs, counted=True))}, None
+            return self._tick_through(inputs, modulators, ticks, state, record)
+
+    def _tick_through(
+        self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
+    ) -> tuple[dict[str, Tensor], MapState]:
+        batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
+        if state is None:
+            state = MapState(*[inputs.new_zeros(batch, *shape) for shape in self.state_shapes()])
+            state.since.fill_(eq.NEVER)
+        step, modulators = driver_of(tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
+        recording, recent, counts = Recording(self, record, batch, ticks), state.recent.clone(), state.recent.sum(1)
+        state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
+        for now in range(ticks):
+            if now < inputs.shape[1]:
+                current = self._respond(inputs[:, now], counted=False) / STEPS_A_THRESHOLD
+            state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
+            spikes = pooled(maps, signals[0].view(batch, *self.image_shape[1:], self.pooled_shape[2]))
+            counts += spikes - recent[:, now % span]
+            recent[:, now % span] = spikes
+            total += spikes
+            recording.add(now, dict(zip(self.signals, signals, strict=True), features=self._features(counts.clone())))
+        summary = {"summary": self._features(total * (span / ticks))} if "summary" in record else {}
+        return recording.traces | summary, state._replace(recent=recent.roll(-ticks, 1))

@@ -1,0 +1,164 @@
+"""PAULA's equations, element by element. Every driver calls these, on tensors or on float32 scalars."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numba.extending import overload, register_jitable
+
+from plasticnets.paula.settings import NeuronSettings, PaperSettings
+
+NEVER = 1e9  # ticks since the last spike, for a neuron that has not fired
+
+Values = Any  # a tensor, or a scalar in compiled code
+equation = register_jitable(error_model="numpy")
+
+
+class Constants(NamedTuple):
+    """The settings as the equations read them. An ablation is a choice of constants."""
+
+    cooldown: float
+    tau: float
+    keep_0: float  # γ and 1 − γ of the two modulators
+    take_0: float
+    keep_1: float
+    take_1: float
+    r_0: float  # sensitivities to the two modulators
+    r_1: float
+    eta: float
+    b_0: float = 0.0
+    b_1: float = 0.0
+    window_0: float = 0.0
+    window_1: float = 0.0
+    window_rate: float = 0.0
+    keep_rate: float = 1.0
+    take_rate: float = 0.0
+    eta_retro: float = 0.0
+    late: float = -1.0  # the direction of learning outside the window
+    error_correcting: float = 1.0
+    input_gain: float = 1.0
+
+
+def constants_of(settings: NeuronSettings) -> Constants:
+    def unless(ablation: str, *values: float) -> list[float]:
+        return [0.0 if ablation in settings.ablations else value for value in values]
+
+    first, second = settings.gamma
+    values = [settings.cooldown, settings.tau, first, 1 - first, second, 1 - second]
+    values += unless("frozen_thresholds", *settings.r_sensitivity) + unless("frozen_weights", settings.eta_post)
+    if isinstance(settings, PaperSettings):
+        values += unless("frozen_thresholds", *settings.b_sensitivity)
+        values += unless("frozen_window", *settings.window_sensitivity, settings.cooldown)
+        values += [settings.rate_decay, 1 - settings.rate_decay, *unless("no_retrograde", settings.eta_retro)]
+        values += [1 if "no_stdp" in settings.ablations else -1, settings.rule == "error_correcting", settings.input_gain]
+    return Constants(*map(float, values))
+
+
+def where(condition: Values, yes: Values, no: Values) -> Values:
+    return torch.where(condition, yes, no)
+
+
+def clip(value: Values, low: Values, high: Values) -> Values:
+    return torch.clamp(value, low, high)
+
+
+def sqrt(value: Values) -> Values:
+    return torch.sqrt(value)
+
+
+def floor(value: Values) -> Values:
+    return torch.floor(value)
+
+
+def real(literal: float) -> Values:
+    """A literal that does not widen compiled float32 arithmetic to float64."""
+    return literal
+
+
+overload(where)(lambda condition, yes, no: lambda condition, yes, no: np.float32(yes) if condition else np.float32(no))
+overload(clip)(lambda value, low, high: lambda value, low, high: _clip_scalar(value, np.float32(low), np.float32(high)))
+overload(sqrt)(lambda value: lambda value: math.sqrt(value))
+overload(floor)(lambda value: lambda value: np.floor(value))
+overload(real)(lambda literal: lambda literal: np.float32(literal))
+
+
+@equation
+def _clip_scalar(value: Values, low: Values, high: Values) -> Values:
+    value = value if value > low else low
+    return value if value < high else high
+
+
+@equation
+def modulator_state(m_0: Values, m_1: Values, bound_0: Values, bound_1: Values, k: Constants) -> tuple[Values, Values]:
+    """M = γ·M + (1 − γ)·Σ m·ρ"""
+    return k.keep_0 * m_0 + k.take_0 * bound_0, k.keep_1 * m_1 + k.take_1 * bound_1
+
+
+@equation
+def mean_rate(rate: Values, since: Values, k: Constants) -> Values:
+    """F = β·F + (1 − β)·O"""
+    return k.keep_rate * rate + where(since == real(0), k.take_rate, 0.0)
+
+
+@equation
+def threshold(base: Values, m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
+    return base + (k_0 * m_0 + k_1 * m_1)
+
+
+@equation
+def plasticity_window(rate: Values, m_0: Values, m_1: Values, low: Values, high: Values, k: Constants) -> Values:
+    shortened = high - (high - low) * clip(rate * k.window_rate, 0.0, 1.0)
+    return clip(threshold(shortened, m_0, m_1, k.window_0, k.window_1), low, high)
+
+
+@equation
+def shortening(window: Values, low: Values, high: Values) -> Values:
+    """The window as a feature: 0 at its longest, 1 at its shortest."""
+    return (high - window) / clip(high - low, 1.0, NEVER)
+
+
+@equation
+def dendrite(signal: Values, weight: Values, offset: Values, transmission: Values) -> Values:
+    return signal * (weight + offset) * transmission
+
+
+@equation
+def soma(potential: Values, since: Values, current: Values, r: Values, b: Values, k: Constants) -> tuple[Values, Values]:
+    """The new potential and the ticks since the last spike, which is 0 where the neuron fires now."""
+    since = since + real(1)
+    potential = clip(potential + (current - potential) / k.tau, -1000.0, 1000.0)
+    needed = where((since <= k.cooldown) & (abs(potential) >= real(0.005)), b, r)
+    fires = (potential >= needed) & (since >= k.cooldown)
+    return where(fires, 0.0, potential), where(fires, 0.0, since)
+
+
+@equation
+def spike(since: Values) -> Values:
+    return where(since == real(0), 1.0, 0.0)
+
+
+@equation
+def direction(since: Values, window: Values, k: Constants) -> Values:
+    return where(since <= window, 1.0, k.late)
+
+
+@equation
+def corrected(value: Values, error: Values, step: Values) -> Values:
+    """The error-correcting rule, and the retrograde one."""
+    return value + step * error
+
+
+@equation
+def adapted(weight: Values, error: Values, offset: Values, m_squared: Values, sign: Values, k: Constants) -> Values:
+    """The weight of an active synapse after one tick."""
+    if k.error_correcting:
+        return clip(corrected(weight, error, k.eta * sign), -100.0, 100.0)
+    change = k.eta * sign * sqrt(error * error + offset * offset + m_squared) * weight
+    change = where(change > real(0), change * clip(real(1) - weight * real(0.1), 0.0, NEVER), change)
+    return clip(weight + (change - real(0.02) * k.eta * weight), -100.0, 100.0)
+
+
+@equation
+def bounded_terminal(strength: Values, m_0: Values, m_1: Values) -> tuple[Values, Values, Values]:
+    return clip(strength, -100.0, 100.0), clip(m_0, -2.0, 2.0), clip(m_1, -2.0, 2.0)

@@ -1,0 +1,107 @@
+"""The published network: any graph of plastic neurons, on either driver."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plasticnets.paula import equations as eq
+from plasticnets.paula import fused, topology
+from plasticnets.paula.network import Network, Recording
+from plasticnets.paula.settings import PaperSettings
+from plasticnets.paula.threads import in_parallel
+from plasticnets.paula.tick import SIGNALS, State, driver_of, tick
+from plasticnets.paula.topology import Wiring
+
+
+class PublishedNetwork(Network):
+    signals, signed, state_type = SIGNALS, False, State
+
+    def __init__(self, settings: PaperSettings, inputs: int, graph: dict[str, Any], rng: np.random.Generator) -> None:
+        super().__init__(settings)
+        self.settings, self.inputs = settings, inputs
+        self.keep(topology.complete(graph, inputs, settings.cooldown, rng))
+        self.neurons, self.out_features = len(self.tensors["r_base"]), 3 * len(self.tensors["readout"])
+        self._index()
+
+    def _index(self) -> None:
+        graph = {name: self.tensors[name].cpu().numpy() for name in topology.ARRAYS}
+        at_rest = np.zeros((1, 5, self.neurons), np.float32)
+        at_rest[:, 4] = eq.NEVER
+        empty_line = np.zeros((1, max(1, graph["synapse_delay"].max()), self.neurons), np.float32)
+        derived = topology.index(graph, self.inputs, self.settings.attenuation)
+        self.keep(derived | {"at_rest": at_rest, "empty_line": empty_line}, persistent=False, device=self.device)
+        terminals = np.vstack([graph["terminal_strength"], graph["terminal_modulators"].T])
+        self.keep({"fresh_terminals": terminals[None]}, persistent=False, device=self.device)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        graph = {name: state_dict.get(prefix + name, self.tensors[name]).cpu() for name in topology.ARRAYS}
+        for name, value in graph.items():
+            if value.shape != self.tensors[name].shape:
+                raise ValueError(f"{name} has shape {tuple(value.shape)}: that state is of another network")
+        graph = {name: value.float() if value.is_floating_point() else value for name, value in graph.items()}
+        checked = topology.complete(graph, self.inputs, self.settings.cooldown, np.random.default_rng(0))
+        given = {prefix + name: torch.from_numpy(checked[name]) for name in graph if prefix + name in state_dict}
+        super()._load_from_state_dict(state_dict | given, prefix, *arguments)
+        self._index()
+
+    @staticmethod
+    def _unpack(parts: dict[str, Any]) -> tuple[Wiring, State]:
+        initial = State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
+        return Wiring(*[parts[name] for name in Wiring._fields]), initial
+
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State, np.ndarray]:
+        return *self._unpack(arrays), np.array(self.constants, np.float32)
+
+    def state_shapes(self) -> list[tuple[int, ...]]:
+        parts = self.tensors
+        return [parts["at_rest"].shape[1:], parts["empty_line"].shape[1:], parts["slot"].shape, parts["fresh_terminals"].shape[1:]]
+
+    def working_size(self, kind: str, inputs: Tensor) -> int:
+        """Roughly how many values `simulate` holds for each sample, besides its input and result."""
+        return 0 if self.driver == "auto" and inputs.is_cpu else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
+
+    def simulate(
+        self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
+    ) -> tuple[dict[str, Tensor], Any]:
+        """`inputs` (batch, ticks or 1, inputs) and `modulators` (batch or 1, ticks or 1, 2)."""
+        if self.driver == "auto" and inputs.is_cpu:
+            return self._simulate_fused(inputs.numpy(), modulators.numpy(), ticks, state, record, carry)
+        batch, step = len(inputs), driver_of(tick, self.driver, inputs.device)
+        wiring, initial = self._unpack(self.tensors)
+        state = state or State(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
+        inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
+        recording, total = Recording(self, record, batch, ticks), inputs.new_zeros(batch, self.out_features)
+        for now in range(ticks):
+            state, signals = step(wiring, self.constants, state, inputs[:, now].contiguous(), modulators[:, now].contiguous())
+            values = dict(zip(SIGNALS, signals, strict=True))
+            if "features" in record or "summary" in record:
+                parts = *signals[:2], eq.shortening(values["window"], wiring.window_min, wiring.window_max)
+                values["features"] = torch.cat([part.index_select(1, wiring.readout) for part in parts], 1)
+                total += values["features"]
+            recording.add(now, values)
+        return recording.traces | ({"summary": total / ticks} if "summary" in record else {}), state
+
+    def _simulate_fused(
+        self, inputs: np.ndarray, modulators: np.ndarray, ticks: int, state: Any, record: tuple[str, ...], carry: bool
+    ) -> tuple[dict[str, Tensor], Any]:
+        wiring, initial, constants = self.fused()
+        batch, signals = len(inputs), [name for name in record if name in SIGNALS]
+        recorded = np.array([SIGNALS.index(name) for name in signals], np.int64)
+        traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
+        features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
+        summary = np.empty((batch * ("summary" in record), self.out_features), np.float32)
+        before = initial if state is None else State(*[part.numpy() for part in state])
+
+        def room(rows: int) -> State:
+            return State(*[np.empty((rows, *part.shape[1:]), np.float32) for part in initial])
+
+        def work(start: int, stop: int) -> None:
+            outputs = after or room(1), recorded, traces, features, summary
+            fused.simulate(wiring, constants, inputs, modulators, ticks, before, *outputs, start, stop)
+
+        after = room(batch) if carry else None
+        in_parallel(work, batch, ticks * len(wiring.slot))
+        results = {"features": features, "summary": summary} | {name: traces[row] for row, name in enumerate(signals)}
+        return {name: torch.from_numpy(results[name]) for name in record}, after and State(*map(torch.from_numpy, after))

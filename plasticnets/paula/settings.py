@@ -1,0 +1,97 @@
+"""PAULA's settings and presets."""
+
+from dataclasses import dataclass
+
+from plasticnets import checks
+from plasticnets.paula.layers import Conv, Dense, Layer, Partition
+
+ABLATIONS = ("frozen_window", "frozen_thresholds", "frozen_weights", "no_retrograde", "no_stdp")
+MAX_TICKS = 100_000_000
+
+
+@dataclass(frozen=True)
+class NeuronSettings:
+    """What all presets share."""
+
+    ticks: int = 50
+    cooldown: int = 10
+    tau: float = 20.0
+    gamma: tuple[float, float] = (0.99, 0.995)
+    r_sensitivity: tuple[float, float] = (-0.2, 0.05)
+    eta_post: float = 0.005
+    ablations: tuple[str, ...] = ()
+    driver: str = "auto"
+
+    def __post_init__(self) -> None:
+        checks.integer("ticks", self.ticks, 1, MAX_TICKS)
+        checks.integer("cooldown", self.cooldown, 0, 100_000)
+        checks.number("tau", self.tau, 1, 1e6)
+        checks.array("gamma", self.gamma, (2,), low=0, high=1)
+        checks.array("r_sensitivity", self.r_sensitivity, (2,), low=-1e6, high=1e6)
+        checks.number("eta_post", self.eta_post, 0, 1)
+        if not isinstance(self.ablations, tuple):
+            raise ValueError(f"ablations must be a list of names, not {self.ablations!r}")
+        for ablation in self.ablations:
+            checks.one_of("ablation", ablation, ABLATIONS)
+        checks.one_of("driver", self.driver, ("auto", "torch", "compiled"))
+
+
+@dataclass(frozen=True)
+class PaperSettings(NeuronSettings):
+    layers: tuple[Layer, ...] = ()
+    read_layers: tuple[int, ...] | None = None
+    terminals: int = 10
+    input_gain: float = 1.0
+    attenuation: float = 0.96
+    rate_decay: float = 0.999
+    eta_retro: float = 0.002
+    b_sensitivity: tuple[float, float] = (-0.2, 0.05)
+    window_sensitivity: tuple[float, float] = (-20.0, 10.0)
+    rule: str = "multiplicative"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.layers, tuple) or not all(isinstance(layer, Layer) for layer in self.layers):
+            raise ValueError(f"layers must be a list of Partition, Dense and Conv, not {self.layers!r}")
+        if self.read_layers is not None:
+            count = max(1, len(self.layers))
+            if not checks.array("read_layers", self.read_layers, (None,), int, -count, count - 1).size:
+                raise ValueError("read_layers must name at least one layer")
+        checks.integer("terminals", self.terminals, 1, 1000)
+        checks.number("input_gain", self.input_gain, 1e-12, 1e3)
+        for name in ("attenuation", "rate_decay", "eta_retro"):
+            checks.number(name, getattr(self, name), 0, 1)
+        for name in ("b_sensitivity", "window_sensitivity"):
+            checks.array(name, getattr(self, name), (2,), low=-1e6, high=1e6)
+        checks.one_of("rule", self.rule, ("multiplicative", "error_correcting"))
+
+
+@dataclass(frozen=True)
+class DefaultSettings(NeuronSettings):
+    ticks: int = 40
+    cooldown: int = 2
+    tau: float = 10.0
+    eta_post: float = 0.01
+    maps: int | None = None  # 64 for images, 512 for vectors
+    kernel_size: int = 5
+    pooled_size: int = 7
+    inhibition: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("ticks", self.ticks, 1, 10_000)
+        if self.maps is not None:
+            checks.integer("maps", self.maps, 4, 16_384)
+        checks.integer("kernel_size", self.kernel_size, 2, 31)
+        checks.integer("pooled_size", self.pooled_size, 1, 256)
+        checks.number("inhibition", self.inhibition, 0, 3)
+        for ablation in self.ablations:
+            checks.one_of("ablation of the default preset", ablation, ("frozen_weights",))
+
+
+PRESETS: dict[str, NeuronSettings] = {
+    "default": DefaultSettings(),
+    "paper-neuron": PaperSettings(layers=(Partition(1),), input_gain=0.02),
+    "paper-dense": PaperSettings(layers=(Partition(100), Dense(44, density=0.25))),
+    "paper-conv": PaperSettings(layers=(Conv(4, 4, 2), Conv(6, 4, 2, density=0.8), Dense(144, density=0.25))),
+}

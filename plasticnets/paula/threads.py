@@ -1,0 +1,28 @@
+"""Serial kernels spread over threads. numba's own threads would upset torch's, and hang a forked DataLoader worker."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+_WORTH_A_THREAD = 1_000_000  # in multiply-adds or synapse-ticks: a tenth of a millisecond or more
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One a process, since a forked child inherits the pool but none of its threads."""
+    return ThreadPoolExecutor(thread_name_prefix="plasticnets")
+
+
+def in_parallel(work: Callable[[int, int], None], samples: int, cost_of_each: int) -> None:
+    """Call `work(start, stop)` over all samples, on as many threads as torch uses."""
+    threads = min(samples, samples * cost_of_each // _WORTH_A_THREAD, torch.get_num_threads())
+    if threads <= 1:
+        work(0, samples)
+        return
+    edges = [samples * part // threads for part in range(threads + 1)]
+    others = _pool(os.getpid()).map(work, edges[1:-1], edges[2:])
+    work(edges[0], edges[1])
+    list(others)

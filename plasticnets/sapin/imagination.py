@@ -1,0 +1,93 @@
+"""Episodes imagined in the temporal model, and the surprise expected of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from plasticnets.compiled import kernel
+from plasticnets.sapin.grid import Grid
+from plasticnets.sapin.memory import Transitions
+from plasticnets.sapin.preference import EXPLORE, FINISH, REWARD, STAY, Preference, starts_of
+from plasticnets.sapin.quadratic import evaluate, project
+from plasticnets.sapin.temporal import TemporalModel, predict
+from plasticnets.sapin.wave import decide, new_wave
+
+
+class World(NamedTuple):
+    model: TemporalModel
+    preference: Preference
+    horizon: int
+
+
+def draw_starts(world: World, seen: Transitions, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Starts like the real ones, but more varied than the few that were met."""
+    real, scale = starts_of(seen), world.model.scaling[1]
+    starts = real[np.resize(rng.permutation(len(real)), count)]
+    noise = rng.normal(size=starts.shape)
+    if world.preference.aim == STAY:  # a policy that recovers from these is safe from the real ones
+        return starts + 0.3 * scale * noise
+    # Snapped to what was visited, since the model knows nothing of impossible observations.
+    wanted, visited = (starts + 0.5 * real.std(axis=0) * noise) / scale, seen.observations / scale
+    return seen.observations[[np.square(visited - start).sum(axis=1).argmin() for start in wanted]]
+
+
+@kernel(allocates=True, fastmath=True)
+def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, int]:
+    """The surprise of an episode from each start, never negative, and the steps imagined.
+
+    Once the sum up to a start passes that start's limit, the grid is given up and the rest is infinite.
+    """
+    model, preference, horizon = world
+    size, centre, scale = starts.shape[1], model.scaling[0], model.scaling[1]
+    wave, sines = new_wave(len(grid.positions)), np.empty(model.frequencies.shape[1], np.float32)
+    inputs, outputs = np.ones(model.linear.shape[1]), np.empty(size + 1)
+    observation, slopes, action = np.empty(size), np.empty((len(model.invariants) + 1, size)), inputs[size:-1]
+    surprises, total, steps = np.full(len(starts), 1e300), 0.0, 0
+    best_step = max(preference.highest_reward, 0.0)
+    for start in range(len(starts)):
+        for index in range(size):
+            observation[index] = starts[start, index]
+            inputs[index] = (observation[index] - centre[index]) / scale[index]
+        surprise = closeness = 0.0
+        ended = False
+        for step in range(horizon):
+            decide(grid, observation, wave, action)
+            predict(model, inputs, sines, outputs)
+            steps += 1
+            for index in range(size):
+                inputs[index] += outputs[index] / scale[index]
+            project(model.invariants, inputs, slopes)
+            distance = 0.0
+            for index in range(size):
+                inputs[index] = min(max(inputs[index], model.bounds[0, index]), model.bounds[1, index])
+                observation[index] = centre[index] + scale[index] * inputs[index]
+                distance += preference.weights[index] * (observation[index] - preference.point[index]) ** 2
+            ended = evaluate(model.ending, inputs, slopes[0]) > 0
+            near = 4 / (4 + distance)
+            if ended and preference.aim == REWARD:
+                surprise += (horizon - step) * best_step + _ending_regret(model, preference, inputs, size)
+            elif ended and preference.aim == STAY:
+                surprise += horizon - step
+            elif preference.aim == REWARD:
+                surprise += best_step - min(max(outputs[size], preference.lowest_reward), preference.highest_reward)
+            else:
+                surprise += 1 - near if preference.aim == STAY else near if preference.aim == EXPLORE else 1.0
+                closeness += near
+            if ended and preference.aim != EXPLORE or total + surprise > limits[start]:
+                break
+        if not ended:
+            surprise += closeness if preference.aim == FINISH else 0.0
+            surprise += preference.highest_ending_reward if preference.aim == REWARD else 0.0
+        total += surprise
+        if total > limits[start]:
+            break
+        surprises[start] = surprise
+    return surprises, steps
+
+
+@kernel(fastmath=True)
+def _ending_regret(model: TemporalModel, preference: Preference, scaled: np.ndarray, size: int) -> float:
+    reward = model.ending_reward[size]
+    for index in range(size):
+        reward += model.ending_reward[index] * scaled[index]
+    return max(preference.highest_ending_reward - reward, 0.0)

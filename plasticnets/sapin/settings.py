@@ -1,0 +1,81 @@
+"""SAPIN's settings and presets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plasticnets import checks
+
+MAX_SIDE = 256
+MAX_CELLS = 4096
+
+Places = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    """What both presets share. A setting left at None follows from the spaces."""
+
+    grid_size: tuple[int, int] | None = None
+    cells: int | None = None
+    input_positions: Places | None = None
+    output_positions: Places | None = None
+    wave: str = "repeat"
+    learning_rate: float = 0.02
+    synaptic_rule: bool = True
+    migration: bool = True
+
+    def __post_init__(self) -> None:
+        if self.grid_size is not None:
+            checks.array("grid_size", self.grid_size, (2,), np.int64, 2, MAX_SIDE)
+        if self.cells is not None:
+            checks.integer("cells", self.cells, 0, MAX_CELLS)
+        for name in ("input_positions", "output_positions"):
+            if getattr(self, name) is not None:
+                checks.array(name, getattr(self, name), (None, 2), np.int64, 0, MAX_SIDE - 1)
+        checks.one_of("wave", self.wave, ("repeat", "once"))
+        checks.number("learning_rate", self.learning_rate, 0, 1)
+        checks.flag("synaptic_rule", self.synaptic_rule)
+        checks.flag("migration", self.migration)
+
+
+@dataclass(frozen=True)
+class PaperSettings(GridSettings):
+    observation_scale: tuple[float, ...] | None = None
+    punishment: str = "none"
+    move_rule: str = "desire"
+    auto_lock: bool = True
+    redraw: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.observation_scale is not None:
+            checks.array("observation_scale", self.observation_scale, (None,), low=1e-30)
+        checks.one_of("punishment", self.punishment, ("none", "failure", "both"))
+        checks.one_of("move_rule", self.move_rule, ("desire", "least-variance"))
+        checks.flag("auto_lock", self.auto_lock)
+        checks.flag("redraw", self.redraw)
+
+
+@dataclass(frozen=True)
+class DefaultSettings(GridSettings):
+    wave: str = "once"
+    preference: str | tuple[float | None, ...] | None = None
+    imagination: int = 2500
+    temporal_model: bool = True
+    policy: str = "grid"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.preference, tuple):
+            stated = [value for value in self.preference if value is not None]
+            if not checks.array("preference", stated, (None,), low=-1e30, high=1e30).size:
+                raise ValueError("preference must state at least one value")
+        elif self.preference is not None:
+            checks.one_of("preference", self.preference, ("reward", "stay", "finish"))
+        checks.integer("imagination", self.imagination, 1, 1_000_000)
+        checks.flag("temporal_model", self.temporal_model)
+        checks.one_of("policy", self.policy, ("grid", "linear"))
+
+
+PRESETS: dict[str, GridSettings] = {"default": DefaultSettings(), "paper": PaperSettings()}

@@ -1,0 +1,154 @@
+"""Gymnasium's spaces as the flat vectors that the grid works on, and as JSON."""
+
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+
+MAX_OBSERVATION_SIZE = 256
+MAX_OUTPUTS = 64
+_LARGEST_VALUE = 1e30  # squares of it still fit a float
+
+
+class Codec:
+    """Flattens and checks observations, and turns the grid's outputs into actions."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.size = _observation_size(observation_space)
+        self.box_shape = observation_space.shape if isinstance(observation_space, spaces.Box) else None
+        self.discrete = isinstance(action_space, spaces.Discrete)
+        if isinstance(action_space, spaces.Discrete):
+            self.start, self.action_size = int(action_space.start), int(action_space.n)
+            self.outputs = self.action_size
+        elif isinstance(action_space, spaces.Box):
+            self.low, self.high = action_space.low.astype(float).ravel(), action_space.high.astype(float).ravel()
+            if not (np.maximum(-self.low, self.high) < _LARGEST_VALUE).all():
+                raise ValueError(f"the action space needs finite bounds, but is {action_space}")
+            self.action_size, self.outputs = self.low.size, 2 * self.low.size
+        else:
+            raise ValueError(f"unsupported action space {action_space}: SAPIN acts in Discrete and Box spaces")
+        if not 0 < self.outputs <= MAX_OUTPUTS:
+            raise ValueError(f"the action space needs {self.outputs} output cells; the limit is {MAX_OUTPUTS}")
+
+    def flatten(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """A copy of one observation or a batch as (n, size), and whether it was a batch."""
+        try:
+            if self.box_shape is not None:
+                values = np.asarray(observation)
+                if values.dtype.kind not in "fiub":
+                    raise ValueError(f"it holds {values.dtype}, not numbers")
+                batched = values.shape != self.box_shape
+                if batched and (values.ndim == 0 or values.shape[1:] != self.box_shape):
+                    raise ValueError(f"its shape is {values.shape}")
+                rows = values.astype(np.float64, order="C").reshape(-1, self.size)
+            else:
+                rows, batched = self._flatten_structured(observation)
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            raise ValueError(f"the observation does not fit {self.observation_space}: {error}") from error
+        largest = np.abs(rows).max(initial=0) if batched else math.hypot(*rows.tolist()[0])
+        if not largest < _LARGEST_VALUE:
+            raise ValueError(f"the observation holds NaN, infinity or a value past 1e30: {reprlib.repr(observation)}")
+        return rows, batched
+
+    def _flatten_structured(self, observation: Any) -> tuple[np.ndarray, bool]:
+        space = self.observation_space
+        count = _batch_length(space, observation)
+        if count is None:
+            items = [observation]
+        else:
+            items = list(iterate(batch_space(space, count), observation)) if count else []
+        for item in items:
+            _check_fit(space, item)
+        rows = np.array([spaces.flatten(space, item) for item in items], np.float64)
+        return rows.reshape(-1, self.size), count is not None
+
+    def to_actions(self, choices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """A batch of the environment's actions, from the winning outputs or from vectors in [-1, 1]."""
+        if self.discrete:
+            return choices + self.start if self.start else choices
+        space: Any = self.action_space
+        values = np.minimum(self.low + (vectors + 1) / 2 * (self.high - self.low), self.high)
+        if space.dtype.kind != "f":
+            values = values.round()
+        return values.astype(space.dtype).reshape(-1, *space.shape)
+
+    def draw(self, rng: np.random.Generator, vector: np.ndarray) -> int:
+        """Fill `vector` with a uniformly random action, as `decide` would."""
+        if not self.discrete:
+            vector[:] = rng.uniform(-1, 1, self.action_size)
+            return 0
+        choice = int(rng.random() * self.action_size)
+        vector[:] = 0
+        vector[choice] = 1
+        return choice
+
+
+def _observation_size(space: spaces.Space) -> int:
+    if not isinstance(space, spaces.Space) or not space.is_np_flattenable:
+        raise ValueError(f"unsupported observation space {space}: Gymnasium cannot flatten it to a vector")
+    size = spaces.flatdim(space)
+    image = isinstance(space, spaces.Box) and len(space.shape) == 3 and space.dtype == np.uint8
+    if image or not 0 < size <= MAX_OBSERVATION_SIZE:
+        raise ValueError(
+            f"unsupported observation space of {size:,} values: SAPIN takes up to {MAX_OBSERVATION_SIZE}, "
+            "and no images; reduce an image to a few features first"
+        )
+    return size
+
+
+def _parts(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:
+    if isinstance(space, spaces.Dict):
+        return [leaf for key, part in space.items() for leaf in _parts(part, value[key])]
+    if isinstance(space, spaces.Tuple):
+        return [leaf for pair in zip(space.spaces, value, strict=True) for leaf in _parts(*pair)]
+    return [(space, value)]
+
+
+def _batch_length(space: spaces.Space, observation: Any) -> int | None:
+    leaf, value = _parts(space, observation)[0]
+    if leaf.shape is None:  # Text and OneOf are batched as tuples
+        return None if leaf.contains(value) else len(value)
+    return len(value) if np.ndim(value) > len(leaf.shape) else None
+
+
+def _check_fit(space: spaces.Space, observation: Any) -> None:
+    for leaf, value in _parts(space, observation):
+        # Environments overstep their Box bounds as a matter of course, so only the shape counts there.
+        if not (np.shape(value) == leaf.shape if isinstance(leaf, spaces.Box) else leaf.contains(value)):
+            raise ValueError(f"{reprlib.repr(value)} is not in {leaf}")
+
+
+def space_state(space: Any) -> list[Any]:
+    """The name of the space's class, and the arguments that rebuild it."""
+    match space:
+        case spaces.Box():
+            return ["Box", {"low": space.low, "high": space.high, "dtype": space.dtype.name}]
+        case spaces.Discrete():
+            return ["Discrete", {"n": space.n, "start": space.start, "dtype": space.dtype.name}]
+        case spaces.MultiDiscrete():
+            return ["MultiDiscrete", {"nvec": space.nvec, "start": space.start, "dtype": space.dtype.name}]
+        case spaces.MultiBinary():
+            return ["MultiBinary", {"n": space.n}]
+        case spaces.Text():
+            lengths = {"min_length": space.min_length, "max_length": space.max_length}
+            return ["Text", lengths | {"charset": "".join(space.character_list)}]
+        case spaces.Dict():
+            return ["Dict", [[key, space_state(part)] for key, part in space.items()]]
+        case spaces.Tuple() | spaces.OneOf():
+            return ["Tuple" if isinstance(space, spaces.Tuple) else "OneOf", list(map(space_state, space.spaces))]
+    raise ValueError(f"cannot save the space {space}: it is not one of Gymnasium's own")
+
+
+def restore_space(state: list[Any]) -> spaces.Space:
+    name, arguments = state
+    if name == "Dict":
+        return spaces.Dict([(key, restore_space(part)) for key, part in arguments])
+    if name in ("Tuple", "OneOf"):
+        return getattr(spaces, name)(list(map(restore_space, arguments)))
+    if name in ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Text"):
+        return getattr(spaces, name)(**arguments)
+    raise ValueError(f"unknown space {name!r}")

@@ -1,0 +1,72 @@
+"""Checks at the door for tensors, and their way into and out of checkpoints."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from plasticnets import checks
+from plasticnets.compiled import kernel
+
+LARGEST_VALUE = 1e12  # sums of its squares still fit a float32
+
+
+def as_tensor(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        try:
+            value = torch.from_numpy(np.require(value, requirements="CW"))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"{name} must be a tensor or an array of numbers, not {type(value).__name__}") from error
+    if value.is_complex() or value.layout != torch.strided:
+        raise ValueError(f"{name} must be a dense tensor of real numbers, not {value.layout} {value.dtype}")
+    return value
+
+
+def as_float(values: Tensor) -> Tensor:
+    """Contiguous float32 without a gradient. uint8 is read as 0 to 1, as torchvision reads it."""
+    if values.dtype == torch.uint8:
+        return values.contiguous().float().div_(255)
+    return (values.detach() if values.requires_grad else values).float().contiguous()
+
+
+@kernel()
+def _count_within(values: np.ndarray, low: float, high: float) -> int:
+    count, lowest, highest = 0, np.float32(low), np.float32(high)
+    for index in range(len(values)):
+        count += (values[index] >= lowest) & (values[index] <= highest)
+    return count
+
+
+def check_values(name: str, values: Tensor, signed: bool = True) -> None:
+    """`values` comes from `as_float`."""
+    low = -LARGEST_VALUE if signed else 0.0
+    if values.is_cpu:
+        fine = _count_within(values.numpy().reshape(-1), low, LARGEST_VALUE) == values.numel()
+    else:
+        fine = bool(((values >= low) & (values <= LARGEST_VALUE)).all())
+    if fine:
+        return
+    largest = values.abs().max().item()
+    if not math.isfinite(largest):
+        raise ValueError(f"{name} holds NaN or infinity")
+    if largest > LARGEST_VALUE:
+        raise ValueError(f"{name} holds {largest:g}; the limit is {LARGEST_VALUE:g}")
+    raise ValueError(
+        f"{name} holds negative values, which the published network would drop unseen: "
+        "scale it to [0, 1], or use the default preset"
+    )
+
+
+def arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
+    state = {name: value.cpu() for name, value in module.state_dict().items()}
+    return {name: (value.float() if value.is_floating_point() else value).numpy() for name, value in state.items()}
+
+
+def load_arrays(module: nn.Module, arrays: dict[str, Any]) -> None:
+    state = {
+        name: torch.from_numpy(checks.array(name, arrays[name], like.shape, like.dtype.type))
+        for name, like in arrays_of(module).items()
+    }
+    module.load_state_dict(state)
