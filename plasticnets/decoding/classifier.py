@@ -86,7 +86,8 @@ class Classifier(lightning.LightningModule):
 
         return [optimizer], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimizer, share), "interval": "step"}]
 
-    def _parts(self) -> tuple[PAULA, SpikingDecoder]:
+    def parts(self) -> tuple[PAULA, SpikingDecoder]:
+        """The extractor and the decoder."""
         match list(self.model) if isinstance(self.model, nn.Sequential) else None:
             case [PAULA() as extractor, SpikingDecoder() as decoder]:
                 classes = self.hparams["classes"]
@@ -97,14 +98,14 @@ class Classifier(lightning.LightningModule):
 
     def classify(self, path: checkpoint.FilePath) -> str | int:
         """The class of an image file: its name where `classes` were given, else its index."""
-        image = torch.from_numpy(read_image(path, self._parts()[0].input_shape)).to(self.device)
+        image = torch.from_numpy(read_image(path, self.parts()[0].input_shape)).to(self.device)
         with evaluating(self):
             index = int(self(image[None]).argmax())
         return self.hparams["classes"][index] if self.hparams["classes"] else index
 
     def save(self, path: checkpoint.FilePath) -> None:
         """Write the extractor and the decoder to one safetensors file."""
-        extractor, decoder = self._parts()
+        extractor, decoder = self.parts()
         tree = {"extractor": extractor.state(), "decoder": decoder.state(), "settings": dict(self.hparams)}
         checkpoint.save(path, "Classifier", tree)
 
@@ -113,7 +114,7 @@ class Classifier(lightning.LightningModule):
         def build(tree: dict[str, Any]) -> Self:
             model = nn.Sequential(PAULA.restore(tree["extractor"]), SpikingDecoder.restore(tree["decoder"]))
             classifier = cls(model, **tree["settings"])
-            classifier._parts()
+            classifier.parts()
             return classifier.eval()
 
         return checkpoint.load(path, "Classifier", build)

@@ -205,6 +205,18 @@ class PAULA(nn.Module):
         check_values("modulators", values)
         return values if values.ndim == 3 else values.reshape(-1, 1, 2)
 
+    @property
+    def graph(self) -> dict[str, np.ndarray]:
+        """A copy of a paper-* network's arrays, as `from_graph` takes them."""
+        return {name: getattr(self.network, name).cpu().numpy().copy() for name in topology.ARRAYS}
+
+    @property
+    def filters(self) -> Tensor:
+        """The default preset's filters, (maps, channels, size, size)."""
+        network = self.network
+        size, channels = network.kernel_size, network.image_shape[0]
+        return network.filters.T.reshape(network.maps, -1, size, size)[:, :channels].clone()
+
     def extra_repr(self) -> str:
         return f"{self.input_shape}, preset={self.preset!r}, neurons={self.neurons}, out_features={self.out_features}"
 

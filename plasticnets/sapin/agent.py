@@ -17,9 +17,10 @@ from plasticnets.sapin.driving import Driver, lane_infos
 from plasticnets.sapin.episode import Episode
 from plasticnets.sapin.grid import Grid
 from plasticnets.sapin.paper import PaperLearner
-from plasticnets.sapin.settings import PRESETS, PaperSettings
+from plasticnets.sapin.settings import PRESETS, DefaultSettings
 from plasticnets.sapin.spaces import Codec, restore_space, space_state
-from plasticnets.sapin.wave import decide, decide_all
+from plasticnets.sapin.trials import TrialLearner
+from plasticnets.sapin.wave import Wave, book_influx, decide, decide_all, new_wave
 
 
 class SAPIN:
@@ -52,10 +53,13 @@ class SAPIN:
         if observation_space is None or action_space is None:
             raise ValueError("SAPIN needs either env, or both observation_space and action_space")
         self.observation_space, self.action_space = observation_space, action_space
+        self.env_id = self._driver.name if self._driver else None  # for people to read; learning never looks at it
         self._codec = Codec(observation_space, action_space)
         # A stream apart from the environment's, which gets the same seed.
         self._rng = np.random.default_rng([self.seed, 1])
-        learner: Any = PaperLearner if isinstance(self.settings, PaperSettings) else DefaultLearner
+        learner: Any = PaperLearner
+        if isinstance(self.settings, DefaultSettings):
+            learner = DefaultLearner if self.settings.temporal_model else TrialLearner
         self._learner = learner(self.settings, self._codec, self._rng)
         self.num_timesteps = self.num_episodes = 0
         self._finished: deque[tuple[float, int]] = deque(maxlen=100)
@@ -91,6 +95,16 @@ class SAPIN:
         actions = self._codec.to_actions(decide_all(self._learner.grid, rows, vectors), vectors)
         return actions if batched else actions[0], None
 
+    def wave(self, observation: Any) -> Wave:
+        """The wave behind `predict`'s action for one observation, to look at."""
+        rows, batched = self._codec.flatten(observation)
+        if batched:
+            raise ValueError("wave takes one observation, not a batch")
+        wave = new_wave(len(self.grid.positions))
+        decide(self.grid, rows[0], wave, np.empty(self._codec.action_size))
+        book_influx(self.grid, wave)
+        return wave
+
     def act(self, observation: Any) -> Any:
         """The action to try, for one environment or for each of a vector env's. Follow it with `observe`."""
         codec, learner = self._codec, self._learner
@@ -110,7 +124,7 @@ class SAPIN:
         self._acted, self._batched = True, batched
         if codec.discrete and not batched:
             return choices[0] + codec.start
-        actions = codec.to_actions(np.array(choices, np.int64), self._vectors)
+        actions = codec.to_actions(np.array(choices, np.int64), np.array([e.action for e in self._episodes]))
         return actions if batched else actions[0]
 
     def observe(self, next_observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any = None) -> None:
@@ -164,8 +178,7 @@ class SAPIN:
                 self.dump_logs()
 
     def _abandon_episodes(self, count: int) -> None:
-        self._vectors = np.zeros((count, self._codec.action_size))
-        self._episodes = [Episode(vector, np.zeros(self._codec.size)) for vector in self._vectors]
+        self._episodes = [Episode(np.zeros(self._codec.action_size), np.zeros(self._codec.size)) for _ in range(count)]
         # The last observations of the lanes whose next step is only their reset, not a transition.
         self._resetting: dict[int, np.ndarray] = {}
         self._acted = self._batched = False
@@ -221,7 +234,7 @@ class SAPIN:
             )
         if driver.was_seeded():
             driver.seed = None
-        self._driver = driver
+        self._driver, self.env_id = driver, driver.name
 
     def get_env(self) -> Any:
         return self._driver and self._driver.env
@@ -269,6 +282,7 @@ class SAPIN:
             "preset": self.preset,
             "settings": dataclasses.asdict(self.settings),
             "seed": self.seed,
+            "env_id": self.env_id,
             "observation_space": space_state(self.observation_space),
             "action_space": space_state(self.action_space),
             "num_timesteps": self.num_timesteps,
@@ -289,6 +303,7 @@ class SAPIN:
         def build(tree: dict[str, Any]) -> Self:
             spaces: dict[str, Any] = {name: restore_space(tree[name]) for name in ("observation_space", "action_space")}
             agent = cls(preset=tree["preset"], seed=tree["seed"], **spaces, **tree["settings"])
+            agent.env_id = tree["env_id"] and str(tree["env_id"])
             agent.num_timesteps = checks.integer("num_timesteps", tree["num_timesteps"])
             agent.num_episodes = checks.integer("num_episodes", tree["num_episodes"])
             agent._finished.extend(map(tuple, checks.array("finished", tree["finished"], (None, 2)).tolist()))

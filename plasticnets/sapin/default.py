@@ -1,9 +1,9 @@
 """The `default` preset's learner: it remembers, reflects now and then, and notices when the world has changed."""
 
+import math
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from plasticnets import checks
 from plasticnets.sapin import preference, temporal
@@ -13,7 +13,7 @@ from plasticnets.sapin.grid import Grid, grid_state, rescaled, restore_grid
 from plasticnets.sapin.imagination import World
 from plasticnets.sapin.memory import CAPACITY, Memory, Transitions
 from plasticnets.sapin.preference import EXPLORE, FINISH, REWARD, STAY
-from plasticnets.sapin.proposals import Proposer, P
+from plasticnets.sapin.proposals import Proposer
 from plasticnets.sapin.search import Search
 from plasticnets.sapin.settings import DefaultSettings
 from plasticnets.sapin.spaces import Codec
@@ -22,7 +22,7 @@ from plasticnets.sapin.wave import decide, new_wave
 STRETCH = 1000  # this many steps count as an episode where there is no time limit
 MAX_HORIZON = 500
 RANDOM_ACTION_CHANCE = 0.02
-_PATIENCE = 200  # steps after which the agent reflects without waiting for the episode's end
+_PATIENCE = 200
 _OPENING = 20  # the model's error is watched on these first steps, which are alike from episode to episode
 
 
@@ -41,7 +41,7 @@ class DefaultLearner:
 
     def _start_afresh(self) -> None:
         self.model: temporal.TemporalModel | None = None
-        self.aim = EXPLORE
+        self.aim, self.branching, self.stalls = EXPLORE, 0, 0
         self.experience = self.unreflected = self.unchecked = 0  # steps since a change, a reflection, an episode's end
         self.usual_errors = np.zeros((0, self.codec.size + 1))
         self.recent_returns: list[float] = []
@@ -73,10 +73,18 @@ class DefaultLearner:
             if ended and not terminated:
                 self.horizon = min(episode.steps, MAX_HORIZON)
             self._conclude(episode, terminated)
-        elif self.unreflected < _PATIENCE or (self.aim == STAY and self.model):
+        elif self.unreflected < self._patience():
             return
-        if self.unreflected >= max(self.codec.size + self.codec.action_size + 4, self.experience // 10):
+        # Ever more seldom, so that thinking grows only with the logarithm of experience.
+        enough = 4 * (self.codec.size + self.codec.action_size) - self.experience
+        if self.unreflected >= max(min(enough, _PATIENCE), 10, self.experience // 10):
             self._reflect()
+
+    def _patience(self) -> float:
+        """After how many steps to reflect without waiting for the episode's end."""
+        if self.experience < _PATIENCE // 2:
+            return max(self.experience, 30) if self.aim == STAY or self.model is None else _PATIENCE
+        return math.inf if self.aim == STAY else _PATIENCE
 
     def _conclude(self, episode: Episode, terminated: bool) -> None:
         total, fresh = episode.reward - episode.stretch_began, min(self.unchecked, self.memory.count)
@@ -86,7 +94,7 @@ class DefaultLearner:
         disappointed = bool(self.recent_returns) and total < np.median(self.recent_returns)
         self.recent_returns, self.unchecked = [*self.recent_returns, total][-5:], 0
         if (self._errors_jumped(self.memory.latest(fresh)) and disappointed) or self.roster.best.failures >= PROOF:
-            self.memory.keep(self.memory.rows[self.memory.count - min(fresh, episode.steps) : self.memory.count])
+            self.memory.keep(self.memory.state()[-min(fresh, episode.steps) :])
             self.roster = Roster(self.grid)
             self._start_afresh()
         elif self._content:
@@ -95,49 +103,60 @@ class DefaultLearner:
             self.unreflected = 0
 
     def _errors_jumped(self, fresh: Transitions) -> bool:
-        opening = (fresh.ages % STRETCH < _OPENING) & (fresh.terminated == 0)
-        if self.model is None or self.aim == EXPLORE or opening.sum() < 5:
+        opening = fresh.select((fresh.ages % STRETCH < _OPENING) & (fresh.terminated == 0))
+        if self.model is None or self.aim == EXPLORE or len(opening.ages) < 5:
             return False
-        errors = temporal.errors(self.model, Transitions(*[column[opening] for column in fresh]))
-        slight = 0.05 * np.append((fresh.following - fresh.observations).std(axis=0), np.abs(fresh.rewards).mean())
-        if len(self.usual_errors):
-            excessive = (errors > 5 * self.usual_errors.max(axis=0) + slight + 1e-9).any(axis=1)
-            if excessive.mean() > 0.5:
-                return bool((excessive & self._familiar(fresh.observations[opening], self.model)).sum() >= 5)
-        errors = np.median(errors, axis=0)
-        self.usual_errors = np.vstack([self.usual_errors, errors])[-4:]
+        errors = temporal.errors(self.model, opening)
+        slight = 1e-9 + 0.05 * np.append((fresh.following - fresh.observations).std(axis=0), np.abs(fresh.rewards).mean())
+        if len(self.usual_errors) and (errors > 5 * self.usual_errors.max(axis=0) + slight).any(axis=1).mean() > 0.5:
+            known = self.memory.latest().select(slice(max(0, self.memory.count - self.unreflected)))
+            return temporal.contradicted(self.model, known, opening, slight)
+        self.usual_errors = np.vstack([self.usual_errors, np.median(errors, axis=0)])[-4:]
         return False
 
-    def _familiar(self, observations: np.ndarray, model: temporal.TemporalModel) -> np.ndarray:
-        """Which observations lie among those that the model was fitted to. Elsewhere an error is mere novelty."""
-        known = self.memory.latest().observations[: max(0, self.memory.count - self.unreflected)] / model.scaling[1]
-        distances, _ = KDTree(known).query(observations / model.scaling[1], k=[3])
-        return distances[:, 0] < 0.25 * np.sqrt(self.codec.size)
-
     def _reflect(self) -> None:
-        seen, roster = self.memory.latest(), self.roster
-        self.model = temporal.fit(seen, self.rng)
-        preferred = preference.infer(seen, self.model.scaling[1], self.horizon, self.settings.preference)
+        seen = self.memory.latest()
+        self.model = model = temporal.fit(seen, self.rng)
+        second = temporal.fit(seen, self.rng) if model.frequencies.size else model
+        preferred = preference.infer(seen, model, self.horizon, self.settings.preference)
         if preferred.aim != self.aim:
             self.aim, self.roster = preferred.aim, Roster(self.grid)
-            roster = self.roster
-        search = Search(World(self.model, preferred, self.horizon), seen, self.proposer)
-        budget = self.settings.imagination * min(self.unreflected, _PATIENCE * 2)
-        incumbent = (roster.challenger or roster.best).grid
-        self.elite = search.improve([incumbent, *self.elite], budget // 5 if self.aim == EXPLORE else budget)
-        better = search.challenger(self.elite, incumbent, margin=0.1 if self.aim == STAY else 0.01)
-        if better is not None:
-            roster.nominate(better)
+            self.branching = self.stalls = 0
+        budget = self.settings.imagination * min(self.unreflected, 3 * _PATIENCE)
+        if self.aim in (STAY, EXPLORE):  # here a rough answer will do
+            budget //= 3
+        noise = model.noise * self.rng.normal(size=(256, self.codec.size))
+        search = Search(World((model, second), preferred, self.horizon, noise), seen, self.proposer, budget)
+        self._seek_better(search)
         self.imagined_steps += search.steps
         self.experience, self.unreflected = self.experience + self.unreflected, 0
 
-    _COUNTERS = ("horizon", "imagined_steps", "aim", "experience", "unreflected", "unchecked")
+    def _seek_better(self, search: Search) -> None:
+        record = self.roster.challenger or self.roster.best
+        parents = [record.grid, *self.elite]
+        if self.branching:
+            parents = self.elite or [self.proposer.regrow(search.world.models[0].scaling)]
+        examined = sorted(((search.examine(grid), grid) for grid in search.improve(parents)), key=lambda pair: pair[0])
+        (surprise, best), self.elite = examined[0], [grid for _, grid in examined]
+        # A grid that is doing well in its real trial is unseated only by a clearly better one.
+        on_trial = record.returns and (record is self.roster.challenger or not self.roster.proven)
+        if surprise < (0.9 if on_trial or self.aim == STAY else 0.99) * search.examine(record.grid):
+            self.roster.nominate(best)
+            self.branching = self.stalls = 0
+        elif self.aim in (REWARD, FINISH):
+            stalled = not self.branching or surprise > 0.97 * search.examine(parents[0])
+            self.stalls = self.stalls + 1 if stalled and not on_trial else 0
+            if self.stalls + self.branching == 2:
+                # A local optimum: follow an unrelated line of grids until that is stuck too.
+                self.elite, self.branching, self.stalls = [], 1 - self.branching, 0
+
+    _COUNTERS = ("horizon", "imagined_steps", "aim", "branching", "stalls", "experience", "unreflected", "unchecked")
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*self._COUNTERS, "usual_errors", "recent_returns")} | {
             "roster": self.roster.state(),
             "elite": [grid_state(grid) for grid in self.elite],
-            "memory": self.memory.rows[: self.memory.count],
+            "memory": self.memory.state(),
             "model": self.model and self.model._asdict(),
         }
 
@@ -150,5 +169,5 @@ class DefaultLearner:
         self.recent_returns = checks.array("recent_returns", state["recent_returns"], (None,)).tolist()
         self.elite = [restore_grid(grid, self.grid) for grid in state["elite"]]
         self.roster.restore(state["roster"])
-        self.memory.keep(checks.array("memory", state["memory"], (None, self.memory.rows.shape[1])))
+        self.memory.restore(state["memory"])
         self.model = None if state["model"] is None else temporal.restore_model(state["model"], codec.size, codec.action_size)

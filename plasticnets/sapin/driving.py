@@ -8,15 +8,18 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 
+def make_env(name: str, **arguments: Any) -> gym.Env:
+    try:
+        return gym.make(name, **arguments)
+    except (gym.error.Error, ImportError) as error:
+        raise ValueError(f"cannot make the environment {name!r}: {error}") from error
+
+
 class Driver:
     """Keeps the observation to act on next, and resets what does not reset itself."""
 
     def __init__(self, env: Any, seed: int) -> None:
-        if isinstance(env, str):
-            try:
-                env = gym.make(env)
-            except (gym.error.Error, ImportError) as error:
-                raise ValueError(f"cannot make the environment {env!r}: {error}") from error
+        env = make_env(env) if isinstance(env, str) else env
         self.env, self.mode = env, None
         self.seed: int | None = seed
         self.observation: Any = None
@@ -28,6 +31,8 @@ class Driver:
             self.spaces = env.observation_space, env.action_space
         else:
             raise ValueError(f"env must be an id, a Gymnasium Env or VectorEnv or an SB3 VecEnv, not {type(env)}")
+        spec = None if self.sb3 else env.unwrapped.spec
+        self.name: str | None = spec and spec.id
         self.count = 1 if self.single else env.num_envs
 
     def was_seeded(self) -> bool:

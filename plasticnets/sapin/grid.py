@@ -22,7 +22,7 @@ class Grid(NamedTuple):
     board: np.ndarray  # the cell at each place, padded by REACH; a free place holds the number of cells
     outputs: int
     repeat: bool  # an active cell sends in every round, not just once
-    published: bool  # inputs are clipped, and a cell sends its activation rather than its prediction error
+    published: bool  # inputs are clipped, outputs send too, and a cell sends V rather than its prediction error
     linear: bool  # the control: no wave, and each output copies an input
 
     def copy(self) -> "Grid":

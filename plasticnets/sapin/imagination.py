@@ -10,24 +10,32 @@ from plasticnets.sapin.memory import Transitions
 from plasticnets.sapin.preference import EXPLORE, FINISH, REWARD, STAY, Preference, starts_of
 from plasticnets.sapin.quadratic import evaluate, project
 from plasticnets.sapin.temporal import TemporalModel, predict
-from plasticnets.sapin.wave import decide, new_wave
+from plasticnets.sapin.wave import choose, new_wave, wire
 
 
 class World(NamedTuple):
-    model: TemporalModel
+    models: tuple[TemporalModel, TemporalModel]  # they take turns, so that a flaw of one cannot be exploited
     preference: Preference
     horizon: int
+    noise: np.ndarray  # (any length, size): added to what the grid sees, the same for every grid
 
 
 def draw_starts(world: World, seen: Transitions, count: int, rng: np.random.Generator) -> np.ndarray:
     """Starts like the real ones, but more varied than the few that were met."""
-    real, scale = starts_of(seen), world.model.scaling[1]
+    real, scale = starts_of(seen), world.models[0].scaling[1]
     starts = real[np.resize(rng.permutation(len(real)), count)]
     noise = rng.normal(size=starts.shape)
     if world.preference.aim == STAY:  # a policy that recovers from these is safe from the real ones
-        return starts + 0.3 * scale * noise
-    # Snapped to what was visited, since the model knows nothing of impossible observations.
-    wanted, visited = (starts + 0.5 * real.std(axis=0) * noise) / scale, seen.observations / scale
+        return starts + (0.15 * scale + 0.7 * real.std(axis=0)) * noise
+    model = world.models[0]
+    wanted = (starts + 0.5 * real.std(axis=0) * noise - model.scaling[0]) / scale
+    # The model knows nothing of impossible observations, so each is moved to a possible one.
+    if len(model.invariants):
+        for start in wanted:
+            for _ in range(8):
+                project(model.invariants, start, np.empty(model.invariants[:, 0, 1:].shape))
+        return model.scaling[0] + scale * wanted.clip(*model.bounds)
+    visited = (seen.observations - model.scaling[0]) / scale
     return seen.observations[[np.square(visited - start).sum(axis=1).argmin() for start in wanted]]
 
 
@@ -37,21 +45,27 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
 
     Once the sum up to a start passes that start's limit, the grid is given up and the rest is infinite.
     """
-    model, preference, horizon = world
+    models, preference, horizon, noise = world
+    model = models[0]
     size, centre, scale = starts.shape[1], model.scaling[0], model.scaling[1]
-    wave, sines = new_wave(len(grid.positions)), np.empty(model.frequencies.shape[1], np.float32)
+    wave = new_wave(len(grid.positions))
+    wire(grid, wave)
     inputs, outputs = np.ones(model.linear.shape[1]), np.empty(size + 1)
     observation, slopes, action = np.empty(size), np.empty((len(model.invariants) + 1, size)), inputs[size:-1]
     surprises, total, steps = np.full(len(starts), 1e300), 0.0, 0
     best_step = max(preference.highest_reward, 0.0)
     for start in range(len(starts)):
+        model = models[start % 2]
+        sines = np.empty(model.frequencies.shape[1], np.float32)
         for index in range(size):
             observation[index] = starts[start, index]
             inputs[index] = (observation[index] - centre[index]) / scale[index]
         surprise = closeness = 0.0
         ended = False
         for step in range(horizon):
-            decide(grid, observation, wave, action)
+            for index in range(size):
+                observation[index] += noise[(step + 97 * start) % len(noise), index]
+            choose(grid, observation, wave, action)
             predict(model, inputs, sines, outputs)
             steps += 1
             for index in range(size):
@@ -62,7 +76,7 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
                 inputs[index] = min(max(inputs[index], model.bounds[0, index]), model.bounds[1, index])
                 observation[index] = centre[index] + scale[index] * inputs[index]
                 distance += preference.weights[index] * (observation[index] - preference.point[index]) ** 2
-            ended = evaluate(model.ending, inputs, slopes[0]) > 0
+            ended = preference.heeds_endings and evaluate(model.ending, inputs, slopes[0]) > 0
             near = 4 / (4 + distance)
             if ended and preference.aim == REWARD:
                 surprise += (horizon - step) * best_step + _ending_regret(model, preference, inputs, size)
@@ -71,7 +85,7 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
             elif preference.aim == REWARD:
                 surprise += best_step - min(max(outputs[size], preference.lowest_reward), preference.highest_reward)
             else:
-                surprise += 1 - near if preference.aim == STAY else near if preference.aim == EXPLORE else 1.0
+                surprise += min(np.log(1 + distance) / 8, 1.0) if preference.aim == STAY else near if preference.aim == EXPLORE else 1.0
                 closeness += near
             if ended and preference.aim != EXPLORE or total + surprise > limits[start]:
                 break

@@ -1,8 +1,10 @@
 """The real transitions from which the temporal model learns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from plasticnets import checks
 
 CAPACITY = 8192
 
@@ -14,6 +16,9 @@ class Transitions(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     ages: np.ndarray  # steps since the episode began
+
+    def select(self, rows: np.ndarray | slice) -> "Transitions":
+        return Transitions(*[column[rows] for column in self])
 
 
 class Memory:
@@ -37,10 +42,20 @@ class Memory:
         self.count += 1
 
     def latest(self, count: int = CAPACITY) -> Transitions:
-        return Transitions(*[column[max(0, self.count - count) : self.count] for column in self.columns])
+        return self.columns.select(slice(max(0, self.count - count), self.count))
 
     def keep(self, rows: np.ndarray) -> None:
         self.rows[: len(rows)], self.count = rows, len(rows)
+
+    def state(self) -> np.ndarray:
+        return self.rows[: self.count]
+
+    def restore(self, rows: np.ndarray) -> None:
+        self.keep(checks.array("memory", rows, (None, self.rows.shape[1])))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy's columns must be views of its own rows."""
+        self.__dict__.update(state, columns=self._split(state["rows"], state["columns"].observations.shape[1]))
 
     def _thin(self) -> None:
         """Drop every other row of the older half, but not the latest starts and endings, which are rare."""

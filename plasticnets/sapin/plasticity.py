@@ -4,7 +4,7 @@ import numpy as np
 
 from plasticnets.compiled import kernel
 from plasticnets.sapin.grid import REACH, Grid, board_of
-from plasticnets.sapin.wave import Wave, book_influx, new_wave, propagate, sense
+from plasticnets.sapin.wave import Wave, book_influx, new_wave, propagate, sense, wire
 
 DIRECTIONS = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 MIN_DESIRE = 0.1
@@ -35,6 +35,7 @@ def replay(grid: Grid, observations: np.ndarray, learning_rate: float) -> np.nda
     """A wave and Algorithm 2 for each observation. Returns the mean v and V of each cell, (cells, 5)."""
     wave, totals = new_wave(len(grid.positions)), np.zeros((len(grid.positions), 5))
     for row in range(len(observations)):
+        wire(grid, wave)
         sense(grid, observations[row], wave)
         propagate(grid, wave)
         adapt(grid, wave, learning_rate, totals)
@@ -99,6 +100,7 @@ def migrate_to_least_variance(grid: Grid, means: np.ndarray, draws: np.ndarray, 
 @kernel(allocates=True)
 def _activations(grid: Grid, cell: int, observations: np.ndarray) -> np.ndarray:
     wave, activations = new_wave(len(grid.positions)), np.empty(len(observations))
+    wire(grid, wave)
     for row in range(len(observations)):
         sense(grid, observations[row], wave)
         propagate(grid, wave)
@@ -120,6 +122,7 @@ def punish(grid: Grid, epicentres: int, learning_rate: float, rng: np.random.Gen
     )
     wave = new_wave(len(positions))
     wave.activation[:epicentres] = rng.uniform(-1, 1, epicentres)
+    wire(shocked, wave)
     propagate(shocked, wave)
     adapt(shocked, wave, learning_rate, np.zeros((len(positions), 5)))
     grid.strengths[inputs:] = shocked.strengths[epicentres:]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plasticnets.sapin.memory import Transitions
+from plasticnets.sapin.temporal import TemporalModel
 
 REWARD, STAY, EXPLORE, FINISH = range(4)
 
@@ -13,6 +14,7 @@ class Preference(NamedTuple):
     aim: int
     point: np.ndarray  # (size,): the set point to stay near, or the start to get away from
     weights: np.ndarray  # (size,): of each squared difference from the point
+    heeds_endings: bool
     lowest_reward: float
     highest_reward: float
     highest_ending_reward: float
@@ -45,8 +47,10 @@ def starts_of(seen: Transitions) -> np.ndarray:
     return seen.observations[seen.ages == seen.ages.min()]
 
 
-def infer(seen: Transitions, scale: np.ndarray, horizon: int, stated: str | tuple | None) -> Preference:
-    point, counted = starts_of(seen).mean(axis=0), np.ones(len(scale))
+def infer(seen: Transitions, model: TemporalModel, horizon: int, stated: str | tuple | None) -> Preference:
+    scale = model.scaling[1]
+    # What cannot be predicted cannot be steered, and so hardly counts.
+    point, counted = starts_of(seen).mean(axis=0), np.maximum(1 - model.noise / scale, 0.01) ** 2
     if isinstance(stated, tuple):
         point = np.array([value or 0.0 for value in stated], float)
         counted = np.array([value is not None for value in stated], float)
@@ -54,4 +58,6 @@ def infer(seen: Transitions, scale: np.ndarray, horizon: int, stated: str | tupl
     running = seen.rewards if ended.all() else seen.rewards[~ended]
     weights = counted / counted.sum() / np.square(scale)
     rewards = float(running.min()), float(running.max()), float(seen.rewards[ended].max(initial=0))
-    return Preference(aim_of(seen, horizon, stated), point, weights, *rewards)
+    aim = aim_of(seen, horizon, stated)
+    # A few failures give a poor picture of where episodes end, and the set point is guide enough.
+    return Preference(aim, point, weights, bool(ended.sum() >= (12 if aim == STAY else 1)), *rewards)

@@ -6,8 +6,6 @@ from plasticnets.sapin.grid import Grid, grow, lay_out
 from plasticnets.sapin.plasticity import migrate, move, replay
 from plasticnets.sapin.settings import DefaultSettings
 from plasticnets.sapin.spaces import Codec
-import os
-P=eval(os.environ.get("P","{}"))
 
 _REPLAYED = 16
 
@@ -15,10 +13,11 @@ _REPLAYED = 16
 class Proposer:
     def __init__(self, settings: DefaultSettings, codec: Codec, rng: np.random.Generator) -> None:
         self.settings, self.rng, self.linear = settings, rng, settings.policy == "linear"
-        inputs = codec.outputs if self.linear else max(P.get("inputs",4), codec.outputs)
+        inputs = codec.outputs if self.linear else max(4, codec.outputs)
         if settings.input_positions is not None and not self.linear:
             inputs = max(1, len(settings.input_positions))
-        self.layout = lay_out(settings, inputs, codec.outputs, (P.get("cols",3), max(inputs, codec.outputs)), fill=P.get("fill",0.6))
+        # Three columns, since signals fade across a wider grid.
+        self.layout = lay_out(settings, inputs, codec.outputs, (3, max(inputs, codec.outputs)), fill=0.6)
 
     def regrow(self, scaling: np.ndarray) -> Grid:
         rng, grid = self.rng, grow(self.layout, self.settings.wave, scaling, self.rng)
@@ -37,7 +36,7 @@ class Proposer:
         parent = parents[int(rank * rank * len(parents))]
         if fresh < regrowth:
             return self.regrow(parent.scaling)
-        child = parent.copy()
+        child, other = parent.copy(), parents[int(place * len(parents))]
         plastic = self.layout.cells and not self.linear
         start = int(place * max(1, len(observations) - _REPLAYED))
         if plastic and kind < 0.04 and settings.synaptic_rule:
@@ -48,16 +47,40 @@ class Proposer:
         elif plastic and 0.07 <= kind < 0.1:
             cell = len(child.receptors) + int(place * self.layout.cells)
             move(child, cell, *rng.choice(self.layout.free_places))
+        elif 0.1 <= kind < 0.15:
+            cell, donor = int(place * len(child.receptors)), self.regrow(child.scaling)
+            child.receptors[cell], child.expectations[cell] = donor.receptors[cell], rng.normal()
+        elif kind > 0.75 and (other.positions == child.positions).all() and (other.receptors != child.receptors).any():
+            self._extrapolate(child, other)
         else:
             self._jitter(child)
         return child
 
+    def _extrapolate(self, grid: Grid, other: Grid) -> None:
+        """Go on along the line from another good grid, which follows a narrow valley better than noise does."""
+        reach = self.rng.uniform(-0.7, 1.5)
+        _shift(
+            grid,
+            reach * (grid.strengths - other.strengths),
+            reach * (grid.expectations - other.expectations),
+            reach * np.log(grid.gains / other.gains),
+            reach * (grid.receptors - other.receptors),
+        )
+
     def _jitter(self, grid: Grid) -> None:
-        size, share = self.rng.random(2).tolist()
+        """Noise of a random size on a random share of all values."""
+        size, share, pick = self.rng.random(3).tolist()
+        spread = 0.05 * 20**size
         cells = len(grid.gains)
         count = 6 * cells + grid.receptors.size
-        noise = self.rng.normal(0, P.get("lo",0.05) * P.get("span",20)**size, count) * (self.rng.random(count) < P.get("sh",0.05) ** share)
-        np.clip(grid.strengths + noise[: 4 * cells].reshape(-1, 4), -1, 1, out=grid.strengths)
-        grid.expectations[:] += 0.5 * noise[4 * cells : 5 * cells]
-        np.clip(grid.gains * np.exp(noise[5 * cells : 6 * cells]), 0.1, 30, out=grid.gains)
-        grid.receptors[:] += noise[6 * cells :].reshape(grid.receptors.shape)
+        noise = self.rng.normal(0, spread, count) * (self.rng.random(count) < 0.05 ** share)
+        noise[6 * cells + int(pick * grid.receptors.size)] += self.rng.normal(0, spread)  # one sure to matter
+        traits = noise[: 6 * cells].reshape(cells, 6)
+        _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], noise[6 * cells :].reshape(grid.receptors.shape))
+
+
+def _shift(grid: Grid, strengths: np.ndarray, expectations: np.ndarray, gains: np.ndarray, receptors: np.ndarray) -> None:
+    (grid.strengths + strengths).clip(-1, 1, out=grid.strengths)
+    (grid.gains * np.exp(gains)).clip(0.1, 30, out=grid.gains)
+    grid.expectations[:] += expectations
+    grid.receptors[:] += receptors

@@ -5,48 +5,60 @@ import numpy as np
 from plasticnets.sapin.grid import Grid, rescaled
 from plasticnets.sapin.imagination import World, draw_starts, imagine
 from plasticnets.sapin.memory import Transitions
-from plasticnets.sapin.preference import STAY
-from plasticnets.sapin.proposals import Proposer, P
+from plasticnets.sapin.preference import REWARD, STAY
+from plasticnets.sapin.proposals import Proposer
 
-ELITE = P.get("elite",4)
+ELITE = 6
 _OVERHEAD = 50  # making a proposal takes about as long as imagining this many steps
+_UNLIMITED = 1e299
 
 
 class Search:
-    """One bout of imagining, in one fitted model."""
+    """One bout of imagining, in one fitted world, of about `budget` steps."""
 
-    def __init__(self, world: World, seen: Transitions, proposer: Proposer) -> None:
-        self.world, self.seen, self.proposer, self.steps = world, seen, proposer, 0
+    def __init__(self, world: World, seen: Transitions, proposer: Proposer, budget: int) -> None:
+        self.world, self.seen, self.proposer, self.budget, self.steps = world, seen, proposer, budget, 0
+        self.exam = self._starts(budget // (world.horizon * 50), 3, 96)
 
-    def improve(self, elite: list[Grid], budget: int) -> list[Grid]:
-        """The best few of `elite` and of what descends from it, best first."""
-        world, rng = self.world, self.proposer.rng
-        count = int(np.clip(budget // (world.horizon * P.get("per",250)), 2, P.get("starts",12)))
-        starts = draw_starts(world, self.seen, count, rng)
-        ranked = [(self.surprises(grid, starts).cumsum(), grid) for grid in (rescaled(g, world.model.scaling) for g in elite)]
-        ranked.sort(key=lambda entry: entry[0][-1])
-        # A grid is given up as soon as it falls well behind the last of the elite, with less slack as it goes on.
-        slack = P.get("slack",0.1) * np.sqrt(np.arange(1, count + 1) / count) * np.linspace(1, 0, count)
-        spent = proposals = 0
-        while spent < budget:
-            last = ranked[-1][0]
-            limits = last + slack * last[-1] if len(ranked) >= ELITE else np.full(count, 1e299)
-            grid = self.proposer.propose([grid for _, grid in ranked], self.seen.observations, P.get("regrow",0.15) + 0.6 * 0.98**proposals)
-            surprises, steps = imagine(grid, world, starts, limits)
-            self.steps, spent, proposals = self.steps + steps, spent + steps + _OVERHEAD, proposals + 1
-            sums = surprises.cumsum()
-            if sums[-1] < limits[-1] and all(sums[-1] != other[-1] for other, _ in ranked):
-                ranked = sorted([*ranked, (sums, grid)], key=lambda entry: entry[0][-1])[:ELITE]
-        return [grid for _, grid in ranked[:ELITE]]
+    def _starts(self, wanted: int, fewest: int, most: int) -> np.ndarray:
+        return draw_starts(self.world, self.seen, min(max(wanted, fewest), most), self.proposer.rng)
 
-    def challenger(self, elite: list[Grid], incumbent: Grid, margin: float) -> Grid | None:
-        """The best of the elite on fresh starts, if it beats the incumbent there by a share `margin`."""
-        starts = draw_starts(self.world, self.seen, int(np.clip(self.steps // (self.world.horizon * 30), 3, 64)), self.proposer.rng)
-        totals = [self.surprises(grid, starts).sum() for grid in elite]
-        best = int(np.argmin(totals))
-        return elite[best] if totals[best] < (1 - margin) * self.surprises(incumbent, starts).sum() else None
-
-    def surprises(self, grid: Grid, starts: np.ndarray) -> np.ndarray:
-        surprises, steps = imagine(grid, self.world, starts, np.full(len(starts), 1e299))
+    def _surprises(self, grid: Grid, world: World, starts: np.ndarray) -> np.ndarray:
+        surprises, steps = imagine(grid, world, starts, np.full(len(starts), _UNLIMITED))
         self.steps += steps
         return surprises
+
+    def examine(self, grid: Grid) -> float:
+        """The expected surprise over whole episodes, from starts that the search has not seen."""
+        return float(self._surprises(grid, self.world, self.exam).sum())
+
+    def improve(self, parents: list[Grid]) -> list[Grid]:
+        """The best few of `parents` and of what descends from them."""
+        world, parents = self.world, [rescaled(grid, self.world.models[0].scaling) for grid in parents]
+        if world.preference.aim == STAY:  # whether a grid closes in on the set point shows early
+            world = world._replace(horizon=min(world.horizon, max(200, self.budget // 500)))
+        elif world.preference.aim == REWARD and not world.preference.heeds_endings and self.proposer.rng.random() < 0.7:
+            world = world._replace(horizon=min(world.horizon, max(100, world.horizon // 2)))
+        starts = self._starts(self.budget // (world.horizon * 150), 2, 16)
+        if len(starts) >= 4:  # rare failures would otherwise never be worked on
+            pool = self._starts(4 * len(starts), 0, 64)
+            hardest = np.argsort(-self._surprises(parents[0], world, pool), kind="stable")
+            starts[1::4] = pool[hardest[: len(starts[1::4])]]
+        ranked = _best([(self._surprises(grid, world, starts).cumsum(), grid) for grid in parents])
+        # A grid is given up once it falls well behind the last of the elite, with less slack as it goes on.
+        done = np.arange(1, len(starts) + 1) / len(starts)
+        slack, proposals, goal = 0.1 * np.sqrt(done) * (1 - done), 0, self.steps + self.budget
+        while self.steps + _OVERHEAD * proposals < goal:
+            last = ranked[-1][0]
+            limits = last + slack * last[-1] if len(ranked) == ELITE else np.full(len(starts), _UNLIMITED)
+            regrowth = 0.1 + 0.6 * 0.98**proposals
+            grid = self.proposer.propose([grid for _, grid in ranked], self.seen.observations, regrowth)
+            surprises, steps = imagine(grid, world, starts, limits)
+            self.steps, proposals = self.steps + steps, proposals + 1
+            if surprises[-1] < _UNLIMITED and all(surprises.cumsum()[-1] != sums[-1] for sums, _ in ranked):
+                ranked = _best([*ranked, (surprises.cumsum(), grid)])
+        return [grid for _, grid in ranked]
+
+
+def _best(entries: list[tuple[np.ndarray, Grid]]) -> list[tuple[np.ndarray, Grid]]:
+    return sorted(entries, key=lambda entry: entry[0][-1])[:ELITE]

@@ -12,7 +12,6 @@ from plasticnets.sapin import quadratic
 from plasticnets.sapin.memory import Transitions
 
 MAX_SINES = 256
-from plasticnets.sapin.proposals import P
 _PENALTIES = 10.0 ** np.arange(-6, 3)
 
 
@@ -27,6 +26,7 @@ class TemporalModel(NamedTuple):
     ending: np.ndarray  # (size + 1, size + 1): the episode ends where this quadratic form of (scaled, 1) is positive
     ending_reward: np.ndarray  # (size + 1,): linear in (scaled, 1)
     invariants: np.ndarray  # (n, size + 1, size + 1): forms that are zero for every real observation
+    noise: np.ndarray  # (size,): the part of each observed value that nothing predicts, as a standard deviation
 
 
 @kernel(fastmath=True)
@@ -88,6 +88,18 @@ def errors(model: TemporalModel, seen: Transitions) -> np.ndarray:
     return np.abs(_predict_rows(model, _design(model.scaling, seen.observations, seen.actions)) - _targets(seen))
 
 
+def contradicted(model: TemporalModel, known: Transitions, fresh: Transitions, slight: np.ndarray) -> bool:
+    """Whether the model fails on `fresh` where it fits `known`. Far from what it knows, an error is mere novelty."""
+    places = _design(model.scaling, known.observations, known.actions)
+    failures = 0
+    for place, error in zip(_design(model.scaling, fresh.observations, fresh.actions), errors(model, fresh), strict=True):
+        distances = np.square(places - place).mean(axis=1)
+        nearest = np.argsort(distances)[:3]
+        if len(nearest) and distances[nearest].max() < (0.03 if model.frequencies.size else 0.3):
+            failures += (error > 10 * errors(model, known.select(nearest)).max(axis=0) + slight).any()
+    return failures >= max(3, len(fresh.ages) // 4)
+
+
 @functools.cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController()
@@ -106,54 +118,79 @@ def fit(seen: Transitions, rng: np.random.Generator) -> TemporalModel:
         targets[ended, -1] = np.median(seen.rewards[~ended])  # a prize at the end has its own model
     low = np.minimum(seen.observations.min(axis=0), seen.following.min(axis=0))
     high = np.maximum(seen.observations.max(axis=0), seen.following.max(axis=0))
-    bounds = (np.stack([low - 0.1 * (high - low), high + 0.1 * (high - low)]) - scaling[0]) / scaling[1]
     after = _design(scaling, seen.following)
     # One thread is faster at these sizes, and gives the same sums whatever the caller's thread count.
     with _blas().limit(limits=1, user_api="blas"):
         linear, frequencies, amplitudes = _regress(inputs, targets, rng)
         ending, invariants = quadratic.separate(after, ended), quadratic.invariants(after)
         ending_reward = quadratic.ridge(after[ended], seen.rewards[ended], 0.1)
-    return TemporalModel(scaling, bounds, linear, frequencies, amplitudes, ending, ending_reward, invariants)
+    # Sines say nothing beyond the range seen, but a linear law is likely to hold there too.
+    margin = (high - low) * (0.1 if frequencies.size else 2.0)
+    bounds = (np.stack([low - margin, high + margin]) - scaling[0]) / scaling[1]
+    model = TemporalModel(scaling, bounds, linear, frequencies, amplitudes, ending, ending_reward, invariants, 0 * low)
+    return model._replace(noise=1.48 * np.median(errors(model, seen)[:, :-1], axis=0))
 
 
 def _regress(inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """A linear fit, plus sines for what it leaves, each output with the penalty of least leave-one-out error."""
-    rows, size = inputs.shape
-    solver = np.linalg.solve(inputs.T @ inputs + P.get('lin',1e-6) * np.eye(size), inputs.T)
-    linear = solver @ targets
-    residuals = targets - inputs @ linear
-    curved = residuals.var(axis=0) > np.maximum(1e-3 * targets.var(axis=0), 1e-12 * np.square(targets).mean(axis=0))
-    count = min(P.get('F',MAX_SINES), rows // P.get('rows',100) * 64) if curved.any() else 0
-    frequencies = rng.normal(size=(size, count)) * np.exp(rng.uniform(np.log(P.get('f0',0.04)), np.log(P.get('f1',0.5)), count))
-    frequencies *= rng.random((size, count)) < np.maximum(rng.uniform(P.get('sp0',0.3), P.get('sp1',1), count) * min(1, 8 / size), 2 / size)
+    """A linear fit and, for the outputs that it does not explain, sines."""
+    linear = quadratic.ridge(inputs, targets, 1e-6)
+    left = (targets - inputs @ linear).var(axis=0)
+    curved = left > np.maximum(2e-3 * targets.var(axis=0), 1e-12 * np.square(targets).mean(axis=0))
+    frequencies = _draw_frequencies(inputs.shape[1], min(MAX_SINES, len(inputs) // 80 * 64) * curved.any(), rng)
+    amplitudes = np.zeros((frequencies.shape[1], targets.shape[1]))
+    if frequencies.size:
+        sines = _sines_of_rows(frequencies, inputs).astype(np.float64)
+        trust = _trust(np.hstack([sines, inputs]), targets[:, curved])[:, None]
+        linear[:, curved], amplitudes[:, curved] = _fit_sines(inputs * trust, sines * trust, targets[:, curved] * trust)
+    if not amplitudes.any():
+        frequencies, amplitudes = frequencies[:, :0].copy(), amplitudes[:0]
+    return np.ascontiguousarray(linear.T), frequencies, np.ascontiguousarray(amplitudes.T, np.float32)
+
+
+def _draw_frequencies(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Of mixed scales, each along a few of the inputs. The row of the constant input holds the phases."""
+    frequencies = rng.normal(size=(size, count)) * np.exp(rng.uniform(np.log(0.04), np.log(0.5), count))
+    frequencies *= rng.random((size, count)) < np.maximum(rng.uniform(0.3, 1, count) * min(1, 8 / size), 2 / size)
     frequencies /= np.sqrt(np.maximum(1, (frequencies[:-1] != 0).sum(axis=0)))
     frequencies[-1] = rng.random(count)
-    frequencies = frequencies.astype(np.float32)
-    amplitudes = np.zeros((count, targets.shape[1]))
-    if count:
-        sines = _sines_of_rows(frequencies, inputs).astype(np.float64)
-        linear_part = solver @ sines
-        sines -= inputs @ linear_part
-        variances, axes = np.linalg.eigh(sines.T @ sines)
-        rotated = sines @ axes
-        moments, squares = rotated.T @ residuals, np.square(rotated)
-        slack = 1 - np.einsum("ij,ji->i", inputs, solver)
-        least = np.abs(residuals / np.maximum(slack, 1e-6)[:, None]).mean(axis=0)
-        for penalty in _PENALTIES[P.get('pen',0):]:
-            shrink = 1 / (np.maximum(variances, 0) + penalty)
-            weights = moments * shrink[:, None]
-            left_out = (residuals - rotated @ weights) / np.maximum(slack - squares @ shrink, 1e-6)[:, None]
-            error = np.abs(left_out).mean(axis=0)
-            better = curved & (error < least)
-            least[better], amplitudes[:, better] = error[better], axes @ weights[:, better]
-        linear -= linear_part @ amplitudes
-    return np.ascontiguousarray(linear.T), frequencies, np.ascontiguousarray(amplitudes.T, np.float32)
+    return frequencies.astype(np.float32)
+
+
+def _trust(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """A weight for each row, low where no smooth function fits, so that a collision does not spoil the rest."""
+    trust = np.ones(len(features))
+    for _ in range(3):
+        weights = quadratic.ridge(features * trust[:, None], targets * trust[:, None], 0.01)
+        error = np.linalg.norm((targets - features @ weights) / targets.std(axis=0), axis=1)
+        trust = 1 / np.hypot(1, error / (2 * np.quantile(error, 0.9) + 1e-9))
+    return trust
+
+
+def _fit_sines(inputs: np.ndarray, sines: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge regression that penalises the sines alone, each output as much as gives the least leave-one-out error."""
+    solver = np.linalg.solve(inputs.T @ inputs + 1e-6 * np.eye(inputs.shape[1]), inputs.T)
+    linear, linear_part = solver @ targets, solver @ sines
+    residuals, sines = targets - inputs @ linear, sines - inputs @ linear_part
+    variances, axes = np.linalg.eigh(sines.T @ sines)
+    rotated = sines @ axes
+    moments, squares = rotated.T @ residuals, np.square(rotated)
+    slack = 1 - np.einsum("ij,ji->i", inputs, solver)
+    least = 0.95 * np.abs(residuals / np.maximum(slack, 1e-6)[:, None]).mean(axis=0)
+    amplitudes = np.zeros((sines.shape[1], targets.shape[1]))
+    for penalty in _PENALTIES:
+        shrink = 1 / (np.maximum(variances, 0) + penalty)
+        weights = moments * shrink[:, None]
+        left_out = (residuals - rotated @ weights) / np.maximum(slack - squares @ shrink, 1e-6)[:, None]
+        error = np.abs(left_out).mean(axis=0)
+        better = error < least
+        least[better], amplitudes[:, better] = error[better], axes @ weights[:, better]
+    return linear - linear_part @ amplitudes, amplitudes
 
 
 def restore_model(state: dict[str, Any], size: int, action_size: int) -> TemporalModel:
     inputs, sines = size + action_size + 1, np.shape(state["frequencies"])[-1]
     shapes: list[tuple] = [(2, size), (2, size), (size + 1, inputs), (inputs, sines), (size + 1, sines)]
-    shapes += [(size + 1, size + 1), (size + 1,), (None, size + 1, size + 1)]
+    shapes += [(size + 1, size + 1), (size + 1,), (None, size + 1, size + 1), (size,)]
     return TemporalModel(
         *[
             checks.array(name, state[name], shape, np.float32 if name in ("frequencies", "amplitudes") else np.float64)

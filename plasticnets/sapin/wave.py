@@ -23,14 +23,18 @@ class Wave(NamedTuple):
     activation: np.ndarray  # (cells,): V
     influx: np.ndarray  # (cells, 4): v, once `book_influx` has run
     rounds: np.ndarray  # (cells,): the round in which each cell became active; 0 for inputs
-    drive: np.ndarray  # (cells + 1,): what each cell is sent in a round; the last entry stands for free places
+    drive: np.ndarray  # (cells,): what each cell is sent in a round
     waiting: np.ndarray  # (cells,): the cells that are not yet active
+    first_link: np.ndarray  # (cells + 1,): where each sender's links begin, once `wire` has run
+    links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies
+    weights: np.ndarray  # (links,)
 
 
 @kernel(allocates=True)
 def new_wave(cells: int) -> Wave:
     rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
-    return Wave(np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells + 1), waiting)
+    first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
+    return Wave(np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells), waiting, first_link, links, np.empty(len(links)))
 
 
 @kernel(fastmath=True)
@@ -47,14 +51,19 @@ def _signal(grid: Grid, cell: int, activation: float) -> float:
 
 
 @kernel(fastmath=True)
-def _link(grid: Grid, sender: int, offset: int) -> tuple[np.uint64, float]:
-    """The cell at this offset from the sender, and the weight of the link to it."""
-    x = np.uint64(grid.positions[sender, 0] + REACH + OFFSETS[offset, 0])
-    y = np.uint64(grid.positions[sender, 1] + REACH + OFFSETS[offset, 1])
-    weight = 0.0
-    for side in range(4):
-        weight += grid.strengths[sender, side] * _SENDING[offset, side]
-    return np.uint64(grid.board[x, y]), weight
+def wire(grid: Grid, wave: Wave) -> None:
+    """List who reaches whom, and how strongly. Waves use this list until the grid changes."""
+    inputs, cells, count = len(grid.receptors), len(grid.positions), np.uint64(0)
+    for sender in range(cells):
+        x, y = grid.positions[sender, 0] + REACH, grid.positions[sender, 1] + REACH
+        up, right, down, left = grid.strengths[sender]
+        for offset in range(len(OFFSETS)):
+            receiver = grid.board[np.uint64(x + OFFSETS[offset, 0]), np.uint64(y + OFFSETS[offset, 1])]
+            share = _SENDING[offset]
+            wave.links[count, 0], wave.links[count, 1] = receiver, offset
+            wave.weights[count] = up * share[0] + right * share[1] + down * share[2] + left * share[3]
+            count += np.uint64((receiver >= inputs) & (receiver < cells) & (receiver != sender))
+        wave.first_link[sender + 1] = count
 
 
 @kernel(fastmath=True)
@@ -62,30 +71,30 @@ def propagate(grid: Grid, wave: Wave) -> None:
     """Spread the activation of the input cells. The waiting cell with the largest |V| becomes active next."""
     inputs, cells = len(grid.receptors), len(grid.positions)
     activation, drive, waiting = wave.activation, wave.drive, wave.waiting
-    for cell in range(cells + 1):
-        drive[cell] = 0.0
     for cell in range(inputs, cells):
-        activation[cell] = 0.0
+        activation[cell] = drive[cell] = 0.0
         waiting[cell - inputs] = cell
     kept = 1.0 if grid.repeat else 0.0
-    for turn in range(cells):
+    listeners = 0 if grid.published else grid.outputs  # outputs that take in the whole wave, and send nothing
+    for turn in range(cells - listeners):
         sender = turn
         if turn >= inputs:
             winner, largest = 0, -1.0
-            for place in range(cells - turn):
+            for place in range(cells - listeners - turn):
                 cell = waiting[place]
                 activation[cell] += drive[cell]
                 drive[cell] *= kept
                 if abs(activation[cell]) > largest:
                     winner, largest = place, abs(activation[cell])
             sender = int(np.int64(waiting[winner]))
-            for place in range(winner, cells - turn - 1):
+            for place in range(winner, cells - listeners - turn - 1):
                 waiting[place] = waiting[place + 1]
         wave.rounds[sender] = max(0, turn - inputs + 1)
         signal = _signal(grid, sender, activation[sender])
-        for offset in range(len(OFFSETS)):
-            receiver, weight = _link(grid, sender, offset)
-            drive[receiver] += signal * weight
+        for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
+            drive[wave.links[link, 0]] += signal * wave.weights[link]
+    for cell in range(cells - listeners, cells):
+        activation[cell], wave.rounds[cell] = drive[cell], cells
 
 
 @kernel(fastmath=True)
@@ -95,12 +104,11 @@ def book_influx(grid: Grid, wave: Wave) -> None:
     wave.influx[:] = 0.0
     for sender in range(cells):
         signal = _signal(grid, sender, wave.activation[sender])
-        for offset in range(len(OFFSETS)):
-            receiver, weight = _link(grid, sender, offset)
-            if receiver < cells and wave.rounds[receiver] > wave.rounds[sender]:
-                times = wave.rounds[receiver] - wave.rounds[sender] if grid.repeat else 1
-                for side in range(4):
-                    wave.influx[receiver, side] += times * signal * weight * _RECEIVING[offset, side]
+        for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
+            receiver, offset = wave.links[link, 0], wave.links[link, 1]
+            times = min(max(wave.rounds[receiver] - wave.rounds[sender], 0), cells if grid.repeat else 1)
+            for side in range(4):
+                wave.influx[receiver, side] += times * signal * wave.weights[link] * _RECEIVING[offset, side]
 
 
 @kernel(fastmath=True)
@@ -116,7 +124,7 @@ def sense(grid: Grid, observation: np.ndarray, wave: Wave) -> None:
 
 
 @kernel(fastmath=True)
-def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
+def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
     """Run one wave and fill `action`: one-hot if it is as long as the outputs, else one value in [-1, 1] a pair.
 
     Returns the output with the highest activation, the later one on a tie.
@@ -141,9 +149,17 @@ def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
     return choice
 
 
+@kernel()
+def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
+    """`choose`, for a grid that may have changed."""
+    wire(grid, wave)
+    return choose(grid, observation, wave, action)
+
+
 @kernel(allocates=True)
 def decide_all(grid: Grid, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
     wave, choices = new_wave(len(grid.positions)), np.empty(len(observations), np.int64)
+    wire(grid, wave)
     for row in range(len(observations)):
-        choices[row] = decide(grid, observations[row], wave, actions[row])
+        choices[row] = choose(grid, observations[row], wave, actions[row])
     return choices

@@ -1,0 +1,1 @@
+"""What SAPIN and PAULA are compared with: Stable-Baselines3 agents and networks trained by backpropagation."""

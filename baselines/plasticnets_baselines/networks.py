@@ -1,0 +1,37 @@
+"""Plain networks for backpropagation. They take float images and give logits."""
+
+import math
+
+import torch
+from torch import nn
+
+
+def mlp(input_shape: tuple[int, ...], num_classes: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Flatten(),
+        *_dense(math.prod(input_shape), 512, 0.2),
+        *_dense(512, 256, 0.2),
+        nn.Linear(256, num_classes),
+    )
+
+
+def cnn(input_shape: tuple[int, ...], num_classes: int) -> nn.Sequential:
+    channels, height, width = input_shape
+    return nn.Sequential(
+        *_convolution(channels, 32),
+        *_convolution(32, 64),
+        nn.Flatten(),
+        *_dense(64 * math.ceil(height / 4) * math.ceil(width / 4), 128, 0.4),
+        nn.Linear(128, num_classes),
+    )
+
+
+def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:
+    return [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout)]
+
+
+def _convolution(inputs: int, outputs: int) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+    # Channels last is much the quicker layout on a CPU.
+    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return [layer, nn.MaxPool2d(2, ceil_mode=True), nn.BatchNorm2d(outputs), nn.ReLU()]

@@ -1,0 +1,54 @@
+"""Settings tuned for each task, as RL Baselines3 Zoo gives them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from stable_baselines3.common.utils import LinearSchedule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    budget: int = 100_000
+    settings: dict[str, Any] = field(default_factory=dict)
+    envs: int = 1
+    normalise: str = ""  # "observations", or "all" for the rewards too
+    policy: str = "MlpPolicy"
+
+
+def _falling(start: float) -> LinearSchedule:
+    return LinearSchedule(start, 0.0, 1.0)
+
+
+def _dqn(budget: int, *values: float) -> Recipe:
+    names = "learning_rate batch_size buffer_size learning_starts gamma target_update_interval train_freq"
+    names += " gradient_steps exploration_fraction exploration_final_eps"
+    return Recipe(budget, dict(zip(names.split(), values, strict=True), policy_kwargs={"net_arch": [256, 256]}))
+
+
+def _ars(budget: int, directions: int) -> Recipe:
+    settings = {"learning_rate": 0.018, "n_delta": directions, "n_top": 1, "delta_std": 0.1, "zero_policy": False}
+    return Recipe(budget, settings | {"policy_kwargs": {"net_arch": [16]}}, normalise="observations")
+
+
+_PPO_CARTPOLE = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
+_PPO_PENDULUM = {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3, "use_sde": True, "sde_sample_freq": 4}
+_A2C_PENDULUM = {"n_steps": 8, "gae_lambda": 0.9, "vf_coef": 0.4, "gamma": 0.9, "learning_rate": _falling(7e-4)}
+_A2C_PENDULUM |= {"use_sde": True, "policy_kwargs": {"log_std_init": -2, "ortho_init": False}}
+
+RECIPES = {
+    ("ppo", "CartPole-v1"): Recipe(100_000, _PPO_CARTPOLE | {"learning_rate": _falling(1e-3), "clip_range": _falling(0.2)}, 8),
+    ("ppo", "Acrobot-v1"): Recipe(1_000_000, {"n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4}, 16, "all"),
+    ("ppo", "MountainCar-v0"): Recipe(1_000_000, {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}, 16, "all"),
+    ("ppo", "Pendulum-v1"): Recipe(100_000, _PPO_PENDULUM, 4),
+    ("a2c", "CartPole-v1"): Recipe(500_000, envs=8),
+    ("a2c", "Acrobot-v1"): Recipe(500_000, envs=16, normalise="all"),
+    ("a2c", "MountainCar-v0"): Recipe(1_000_000, envs=16, normalise="all"),
+    ("a2c", "Pendulum-v1"): Recipe(1_000_000, _A2C_PENDULUM, 8, "all"),
+    ("dqn", "CartPole-v1"): _dqn(50_000, 2.3e-3, 64, 100_000, 1000, 0.99, 10, 256, 128, 0.16, 0.04),
+    ("dqn", "Acrobot-v1"): _dqn(100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, -1, 0.12, 0.1),
+    ("dqn", "MountainCar-v0"): _dqn(120_000, 4e-3, 128, 10_000, 1000, 0.98, 600, 16, 8, 0.2, 0.07),
+    ("ars", "CartPole-v1"): Recipe(50_000, {"n_delta": 2}, policy="LinearPolicy"),
+    ("ars", "Acrobot-v1"): _ars(500_000, 4),
+    ("ars", "MountainCar-v0"): _ars(500_000, 8),
+    ("ars", "Pendulum-v1"): _ars(2_000_000, 4),
+}

@@ -1,0 +1,12 @@
+"""Gymnasium environments and wrappers. Importing this package registers them."""
+
+import gymnasium
+
+from plasticnets_envs.changing_cartpole import ChangingCartPole
+from plasticnets_envs.danger import PoleDanger
+
+__all__ = ["ChangingCartPole", "PoleDanger"]
+
+gymnasium.register(
+    "ChangingCartPole-v0", "plasticnets_envs:ChangingCartPole", max_episode_steps=500, reward_threshold=475.0
+)

@@ -1,0 +1,1 @@
+"""Analyses of recorded activity: arrays in, numbers out."""

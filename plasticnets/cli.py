@@ -1,0 +1,51 @@
+"""The `plasticnets` command."""
+
+import contextlib
+import io
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import tyro
+
+import plasticnets
+from plasticnets.experiments.options import STUDIES, Control, Demo, Show, Study, Sweep, Vision
+from plasticnets.terminal import printable
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        _dispatch(_parse(arguments))
+    except (ValueError, OSError, MemoryError) as error:
+        print(printable(f"plasticnets: {error}"), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nplasticnets: stopped. Finished runs are kept, and the same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parse(arguments: Sequence[str] | None) -> Demo | Control | Vision | Study | Show:
+    complaint = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaint):
+            return tyro.cli(Demo | Control | Vision | Study | Show, args=arguments, prog="plasticnets", description=plasticnets.__doc__)  # type: ignore[call-overload]
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        # tyro draws a box of many lines around its complaint.
+        words = re.sub(r"\x1b\[[0-9;]*m|[\u2500-\u257f]", " ", complaint.getvalue()).split()
+        raise ValueError(" ".join(words)) from None
+
+
+def _dispatch(options: Demo | Control | Vision | Study | Show) -> None:
+    """Imports wait until here, so that --help is instant."""
+    name = type(options).__name__.lower()
+    if isinstance(options, Study) and options.name is None:
+        for study, question in STUDIES.items():
+            print(f"{study:<22}{question}")
+        return
+    experiments = import_module(f"plasticnets.experiments.{name}").declare(options)
+    sweep = Sweep(out=options.out, jobs=1) if isinstance(options, Show) else options
+    import_module("plasticnets.experiments.runner").run(getattr(options, "name", name), experiments, sweep)

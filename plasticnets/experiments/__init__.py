@@ -1,0 +1,1 @@
+"""Comparisons and studies: declarations on one runner."""

@@ -1,0 +1,114 @@
+"""Labelled images: the bundled sample, torchvision's sets, or a folder of classes."""
+
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from plasticnets import checks
+from plasticnets.decoding.images import read_image
+from plasticnets.terminal import printable
+
+TORCHVISION = {"mnist": "MNIST", "fashionmnist": "FashionMNIST", "kmnist": "KMNIST", "cifar10": "CIFAR10"}
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+IMAGE_SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif"}
+_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir"}
+
+
+class Images(NamedTuple):
+    """Images are uint8, (n, channels, height, width)."""
+
+    train_images: np.ndarray
+    train_labels: np.ndarray
+    test_images: np.ndarray
+    test_labels: np.ndarray
+    classes: tuple[str, ...]
+
+    def split(self, train_size: int | None, seed: int) -> tuple[Tensor, ...]:
+        """Training images and labels, drawn by the seed with classes in proportion, then the test ones."""
+        chosen = _stratified_order(self.train_labels, seed)[:train_size]
+        parts = self.train_images[chosen], self.train_labels[chosen], self.test_images, self.test_labels
+        return tuple(torch.from_numpy(np.array(part)) for part in parts)
+
+
+def load(name: str, root: Path = Path("data"), image_size: int = 32) -> Images:
+    key = name.lower().replace("-", "").replace("_", "")
+    if key == "sample":
+        with (resources.files(__package__) / "mnist_sample.npz").open("rb") as file, np.load(file) as arrays:
+            images, labels = [arrays[f"{part}_images"] for part in ("train", "test")], [arrays[f"{part}_labels"].astype(int) for part in ("train", "test")]
+        return Images(images[0], labels[0], images[1], labels[1], tuple("0123456789"))
+    if key in TORCHVISION:
+        if Path(name).is_dir() and Path(name).resolve() != root.resolve() and not (Path(name) / "raw").is_dir():
+            raise ValueError(f"{name} names both a data set and a folder here: write ./{name} for the folder")
+        return _from_torchvision(TORCHVISION[key], root.expanduser())
+    if not Path(name).expanduser().is_dir():
+        raise ValueError(f"{name} is not a folder, nor one of sample, mnist, fashion-mnist, kmnist and cifar-10")
+    return _from_folder(Path(name).expanduser(), checks.integer("--image-size", image_size, 4, 512))
+
+
+def held_out(images: np.ndarray, labels: np.ndarray, classes: tuple[str, ...], share: float) -> Images:
+    """A share of each class, at least one image, becomes the test set. It is the same for every seed."""
+    order, tested = np.random.default_rng(0).permutation(len(labels)), np.zeros(len(labels), bool)
+    for label, name in enumerate(classes):
+        members = order[labels[order] == label]
+        if len(members) < 2:
+            raise ValueError(f"the class {name!r} needs at least 2 images, one to train on and one to test")
+        tested[members[: max(1, round(share * len(members)))]] = True
+    test = order[tested[order]]
+    return Images(images[~tested], labels[~tested], images[test], labels[test], classes)
+
+
+def _stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
+    """A random order, of which every beginning holds the classes in proportion."""
+    rng, progress = np.random.default_rng(seed), np.empty(len(labels))
+    for label in np.unique(labels):
+        count = (labels == label).sum()
+        progress[labels == label] = rng.permutation(count) / count
+    return np.argsort(progress + 1e-9 * rng.random(len(labels)))
+
+
+def _from_torchvision(name: str, root: Path) -> Images:
+    import torchvision  # slow, and needed only here
+
+    try:
+        sets = [getattr(torchvision.datasets, name)(root, train=train, download=True) for train in (True, False)]
+    except (RuntimeError, OSError) as error:
+        raise ValueError(
+            f"{name} is not under {root} and could not be downloaded ({str(error).splitlines()[0]}). "
+            "Fetch it with torchvision elsewhere, copy that folder here and name it with --data"
+        ) from error
+    images = [np.asarray(part.data) for part in sets]
+    images = [np.ascontiguousarray(x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2)) for x in images]
+    classes = tuple(label.split(" - ")[0] for label in sets[0].classes)
+    return Images(images[0], np.asarray(sets[0].targets), images[1], np.asarray(sets[1].targets), classes)
+
+
+def _visible(path: Path, root: Path) -> bool:
+    return not any(part.startswith(".") or part in _CLUTTER for part in path.relative_to(root).parts)
+
+
+def _from_folder(root: Path, size: int) -> Images:
+    files, skipped = {}, 0
+    for folder in sorted(path for path in root.iterdir() if path.is_dir() and _visible(path, root)):
+        found = sorted(path for path in folder.rglob("*") if path.is_file() and _visible(path, root))
+        pictures = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
+        skipped += len(found) - len(pictures)
+        if pictures:
+            files[folder.name] = pictures
+    if len(files) < 2:
+        raise ValueError(f"{root} needs at least two subfolders with images, one for each class; it has {len(files)}")
+    if {name.lower() for name in files} <= {"train", "training", "test", "testing", "val", "valid", "validation"}:
+        raise ValueError(f"the subfolders of {root} look like splits, not classes: name one of them instead")
+    if skipped:
+        print(printable(f"Passed over {skipped} files in {root} that are not images."), file=sys.stderr)
+    paths = [path for pictures in files.values() for path in pictures]
+    images = np.stack([read_image(path, (3, size, size)) for path in tqdm(paths, "reading", unit="image", delay=1)])
+    if (images == images[:, :1]).all():
+        images = images[:, :1].copy()
+    labels = np.repeat(np.arange(len(files)), [len(pictures) for pictures in files.values()])
+    return held_out(images, labels, tuple(files), 0.2)

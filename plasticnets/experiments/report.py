@@ -1,0 +1,93 @@
+"""Results as JSON, as tables in the terminal and as TensorBoard logs."""
+
+import io
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+from plasticnets.experiments.declaration import Experiment, Measure, Outcome
+from plasticnets.experiments.statistics import estimate
+from plasticnets.terminal import printable
+
+
+def summarise(experiment: Experiment, finished: dict[tuple[str, int], dict[str, Any]]) -> dict[str, Any]:
+    """Each condition's runs, its estimates, and its gain over its control."""
+    first, conditions = experiment.measures[0], {}
+    for condition in experiment.conditions:
+        runs = {seed: finished[condition.name, seed] for seed in experiment.seeds if (condition.name, seed) in finished}
+        entry: dict[str, Any] = {"runs": runs, "missing_seeds": [seed for seed in experiment.seeds if seed not in runs]}
+        entry["estimates"] = {
+            measure.name: estimate([run[measure.name] for run in runs.values() if measure.name in run], measure.statistic)._asdict()
+            for measure in experiment.measures
+        }
+        if condition.published:
+            entry["published"] = condition.published
+        if condition.control is not None:
+            pairs = [(run, finished.get((condition.control, seed), {})) for seed, run in runs.items()]
+            values = [(run.get(first.name), control.get(first.name)) for run, control in pairs]
+            unit = 100 if first.statistic == "share" else 1
+            gains = [unit * (own - other) for own, other in values if own is not None and other is not None]
+            entry["gain"] = estimate(gains, "mean")._asdict() | {"measure": first.name, "control": condition.control}
+        conditions[condition.name] = entry
+    return {"title": experiment.title, "seeds": list(experiment.seeds), "conditions": conditions}
+
+
+def _cell(found: dict[str, Any], measure: Measure) -> str:
+    def number(value: float | None) -> str:
+        return "never" if value is None else f"{value:,.{measure.digits}f}"
+
+    if not found["runs"]:
+        return ""
+    if found["runs"] == 1 or found["low"] == found["high"]:
+        return number(found["value"])
+    return f"{number(found['value'])} [{number(found['low'])}, {number(found['high'])}]"
+
+
+def print_table(experiment: Experiment, summary: dict[str, Any]) -> None:
+    rows = []
+    for name, entry in summary["conditions"].items():
+        row = {"": name} | {m.name: _cell(entry["estimates"][m.name], m) for m in experiment.measures}
+        gain = entry.get("gain")
+        row["gain"] = _cell(gain, experiment.measures[0]) if gain else ""
+        row["over"], row["published"] = gain["control"] if gain else "", entry.get("published", "")
+        row["failed runs"] = str(len(entry["missing_seeds"]) or "")
+        rows.append(row)
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    seeds = len(experiment.seeds)
+    note = f"{seeds} seeds, with 95% intervals" if seeds > 1 else "one seed"
+    table = Table(box=SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        table.add_column(Text(column), overflow="fold")  # a narrow terminal must not cut off digits
+    for row in rows:
+        table.add_row(*[Text(printable(row[column])) for column in columns])
+    console = Console() if Console().is_terminal else Console(width=250)
+    console.print(Text(printable(f"{experiment.title} ({note})"), "bold"), table)
+
+
+def print_directions(folder: Path) -> None:
+    print(printable(f"Results and models: {folder}"))
+    print(printable(f"Curves and pictures: tensorboard --logdir {shlex.quote(str(folder))}"))
+
+
+def write_tensorboard(place: Path, outcome: Outcome) -> None:
+    values = [(step, Summary.Value(tag=tag, simple_value=value)) for tag, curve in outcome.curves.items() for step, value in curve]
+    values += [(0, Summary.Value(tag=f"result/{name}", simple_value=value)) for name, value in outcome.measures.items() if value is not None]
+    for name, content in outcome.files.items():
+        if Path(name).suffix in (".png", ".gif"):
+            width, height = Image.open(io.BytesIO(content)).size
+            image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=content)
+            values.append((0, Summary.Value(tag=f"pictures/{Path(name).stem}", image=image)))
+    writer = EventFileWriter(str(place), max_queue_size=1000)
+    for step, value in values:
+        writer.add_event(Event(wall_time=time.time(), step=step, summary=Summary(value=[value])))
+    writer.close()

@@ -1,0 +1,128 @@
+"""PAULA's studies. Each gives its conditions, its number of seeds and its measures."""
+
+from pathlib import Path
+from typing import Any
+
+from plasticnets.experiments import data, vision
+from plasticnets.experiments.declaration import Condition, Measure
+from plasticnets.experiments.options import Study
+from plasticnets.experiments.studies import paula_dynamics, paula_lesions, paula_time
+from plasticnets.experiments.studies.readout import Task
+from plasticnets.experiments.studies.sapin import Declared
+from plasticnets.paula.layers import Dense, Partition
+from plasticnets.paula.settings import ABLATIONS
+
+DENSE, FROZEN = {"preset": "paper-dense"}, {"ablations": ("frozen_weights",)}
+ARCHITECTURES = {
+    "density 100%": DENSE | {"layers": (Partition(100), Dense(44))},
+    "density 50%": DENSE | {"layers": (Partition(100), Dense(44, 0.5))},
+    "density 25%": DENSE,
+    "80 neurons": DENSE | {"layers": (Partition(56), Dense(24, 0.25))},
+}
+ACCURACY = Measure("accuracy %", 2)
+
+
+def _task(options: Study, train_size: int, test_size: int, epochs: int, dataset: str = "mnist") -> Task:
+    if options.quick:
+        images, train_size, test_size, epochs = data.load("sample" if options.data is None else dataset, options.data or Path()), 100, 100, 1
+    else:
+        images = data.load(dataset, options.data or Path("data"))
+    tested = images._replace(test_images=images.test_images[:test_size], test_labels=images.test_labels[:test_size])
+    return Task(tested, train_size, epochs)
+
+
+def _declared(options: Study, conditions: list[Condition], measures: list[Measure]) -> Declared:
+    return conditions, 1 if options.quick else 3, measures
+
+
+def _classifying(name: str, task: Task, extractor: dict | None, control: str | None, published: str = "", **more: Any) -> Condition:
+    return Condition(name, vision.classify, task._asdict() | {"extractor": extractor} | more, control, published)
+
+
+def neuron(options: Study) -> Declared:
+    shared, one = {"task": _task(options, 5000, 2000, 6)}, {"preset": "paper-neuron"}
+    conditions = [
+        Condition("plastic", paula_time.take_time, shared | {"settings": one}, "frozen", "24.1 at ×1, 38.1 label-assisted"),
+        Condition("frozen", paula_time.take_time, shared | {"settings": one | FROZEN}, published="near chance"),
+    ]
+    names = [f"×{factor}" for factor in paula_time.FACTORS] + ["label-assisted ×7"]
+    return _declared(options, conditions, [Measure(name) for name in names])
+
+
+def thinking(options: Study) -> Declared:
+    arguments = {"task": _task(options, 6000, 5000, 6), "settings": DENSE, "adaptive": True}
+    names = ["×1", "×7", "thinking", "fixed, equal mean", "label-assisted ×7", "top-3", "ticks", "stability %"]
+    conditions = [Condition("paper-dense", paula_time.take_time, arguments, published="71.6 to 76.1 at ×1, 86.8 label-assisted")]
+    return _declared(options, conditions, [Measure(name, 2) for name in names])
+
+
+def density(options: Study) -> Declared:
+    task, published = _task(options, 10_000, 10_000, 12), ("64.2", "70.6", "76.1", "81.3")
+    conditions = [
+        _classifying(name, task, settings, "raw pixels" if name == "density 100%" else "density 100%", figure)
+        for (name, settings), figure in zip(ARCHITECTURES.items(), published, strict=True)
+    ]
+    return _declared(options, [*conditions, _classifying("raw pixels", task, None, None)], [ACCURACY])
+
+
+def conv(options: Study) -> Declared:
+    conditions, network = [], {"preset": "paper-conv"}
+    sets = {"mnist": "96.55"} | ({} if options.quick and options.data is None else {"fashion-mnist": "87.1"})
+    for name, figure in sets.items():
+        task, wide = _task(options, 10_000, 10_000, 12, name), {"decoder": {"hidden": (512, 512, 512)}}
+        conditions += [
+            _classifying(name, task, network, f"{name}, frozen", figure),
+            _classifying(f"{name}, three-layer decoder", task, network, name, **wide),
+            _classifying(f"{name}, frozen", task, network | FROZEN, None),
+            _classifying(f"{name}, raw pixels", task, None, None),
+        ]
+    return _declared(options, conditions, [ACCURACY])
+
+
+def ablations(options: Study) -> Declared:
+    task, conditions = _task(options, 5000, 5000, 5), []
+    variants = {"baseline": (), **{name: (name,) for name in ABLATIONS}, "all": ABLATIONS}
+    published = dict(zip(variants, ("84.3", "80.4", "83.7", "83.3", "84.1", "82.4", "82.2"), strict=True))
+    for ticks in (50, 240):
+        for name, ablated in variants.items():
+            arguments = {"task": task, "settings": DENSE | {"ticks": ticks}, "ablations": ablated}
+            control = f"baseline, {ticks} ticks" if ablated else None
+            conditions.append(Condition(f"{name}, {ticks} ticks", paula_time.ablate, arguments, control, published[name]))
+    others = ["top-3 %", "per-digit variance", "ticks to decide", "images with another spike %"]
+    return _declared(options, conditions, [ACCURACY, *map(Measure, others)])
+
+
+def damage(options: Study) -> Declared:
+    shared = {"task": _task(options, 5000, 5000, 12)}
+    conditions = [
+        Condition("paper-dense", paula_lesions.remove, shared | {"settings": DENSE}, published="graceful"),
+        Condition("raw pixels", paula_lesions.remove, shared | {"settings": None}),
+        Condition("state bleed", paula_lesions.bleed, shared | {"settings": DENSE}, "paper-dense", "about 45"),
+    ]
+    return _declared(options, conditions, [ACCURACY, *[Measure(f"{share}% removed") for share in paula_lesions.SHARES]])
+
+
+def forgetting(options: Study) -> Declared:
+    task, conditions = _task(options, 3000, 5000, 6), []
+    for learner in paula_lesions.LEARNERS:
+        shared, control = {"task": task, "learner": learner}, f"{learner}, shuffled"
+        conditions.append(Condition(f"{learner}, in sequence", paula_lesions.forget, shared | {"in_sequence": True}, control))
+        conditions.append(Condition(control, paula_lesions.forget, shared | {"in_sequence": False}))
+    return _declared(options, conditions, [ACCURACY, Measure("first five digits %", 2)])
+
+
+def assemblies(options: Study) -> Declared:
+    shared = {"task": _task(options, 1000, 1, 1)}
+    conditions = [
+        Condition("plastic", paula_dynamics.organise, shared | {"settings": DENSE}, "frozen", "4 to 6 assemblies"),
+        Condition("frozen", paula_dynamics.organise, shared | {"settings": DENSE | FROZEN}),
+    ]
+    names = ["landscape separation", "with shuffled labels", "assemblies", "silhouette", "classes preferred"]
+    return _declared(options, conditions, [Measure(name, 2) for name in names])
+
+
+def stability(options: Study) -> Declared:
+    arguments = {"task": _task(options, 5000, 5000, 10), "architectures": ARCHITECTURES, "ticks": 500 if options.quick else 20_000}
+    names = [f"{measure}, {name}" for measure in ("limit cycles %", "regularity") for name in ("density 25%", "density 100%")]
+    conditions = [Condition("four architectures", paula_dynamics.settle, arguments, published="cycles when sparse only")]
+    return _declared(options, conditions, [Measure(name, 2) for name in (*names, "rank correlation with accuracy")])

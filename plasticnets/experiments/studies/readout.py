@@ -1,0 +1,26 @@
+"""The data and the decoder that PAULA's studies share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from plasticnets.decoding.decoder import SpikingDecoder
+from plasticnets.experiments import training
+from plasticnets.experiments.data import Images
+
+
+class Task(NamedTuple):
+    images: Images
+    train_size: int
+    epochs: int
+
+    def split(self, seed: int) -> tuple[Tensor, ...]:
+        return self.images.split(self.train_size, seed)
+
+    def decoder(self, features: Tensor, labels: Tensor, lengths: Sequence[int] = ()) -> SpikingDecoder:
+        """Trained on these features. One that reads every tick is smaller, and with few features nothing is dropped."""
+        width, hidden = features.shape[-1], 512 if features.ndim == 2 else 128
+        decoder = SpikingDecoder(width, len(self.images.classes), hidden=(hidden,), dropout=0.1 * (width > 100))
+        training.train(decoder, training.Batches(features, labels, lengths), self.epochs, learning_rate=5e-3)
+        return decoder.eval()

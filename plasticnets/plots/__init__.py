@@ -1,0 +1,1 @@
+"""Pictures: numbers in, a Matplotlib axes drawn on and returned."""

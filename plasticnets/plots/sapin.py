@@ -1,0 +1,88 @@
+"""Pictures of SAPIN's grid."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from plasticnets.plots.rendering import BLUE, ORANGE, SIGNED, VERMILION, axes, colour_bar, gif
+
+if TYPE_CHECKING:
+    from plasticnets.sapin.grid import Grid
+    from plasticnets.sapin.wave import Wave
+
+_SIDES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+
+
+def _board(network: "Grid", ax: Axes | None, title: str, sources: str = "input") -> tuple[Axes, float]:
+    """The empty places, and a frame around each input and output. Also returns the area of a cell's marker."""
+    width, height = network.size
+    ax = axes(ax, title=title, xlabel="x", ylabel="y", xlim=(-0.6, width - 0.4), ylim=(height - 0.4, -0.6), aspect="equal")
+    ax.locator_params(integer=True)
+    area = (140 / max(width, height)) ** 2
+    ax.scatter(*np.indices((width, height)).reshape(2, -1), 3, "0.7")
+    colour, marker = (BLUE, "s") if sources == "input" else (VERMILION, "h")
+    ends = network.positions[: network.processing.start], network.positions[network.processing.stop :]
+    ax.scatter(*ends[0].T, 2.2 * area, "none", marker, edgecolors=colour, linewidths=2, label=sources)  # type: ignore[misc]
+    ax.scatter(*ends[1].T, 1.7 * area, "none", "D", edgecolors=ORANGE, linewidths=2, label="output")  # type: ignore[misc]
+    _legend(ax, area)
+    return ax, area
+
+
+def _legend(ax: Axes, area: float) -> None:
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, markerscale=7 / area**0.5, frameon=False)
+
+
+def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
+    """Each cell's four strengths, as triangles that point the way they send."""
+    ax, area = _board(network, ax, "Directional strengths")
+    senders = slice(network.processing.stop)
+    for side, marker in enumerate("^>v<"):
+        places, values = network.positions[senders] + 0.2 * _SIDES[side], network.strengths[senders, side]
+        shown = ax.scatter(*places.T, area / 4, values, marker, SIGNED, vmin=-1, vmax=1, edgecolors="0.2", linewidths=0.4)  # type: ignore[misc]
+    colour_bar(ax, shown, "strength")
+    return ax
+
+
+def firing_order(network: "Grid", wave: "Wave", ax: Axes | None = None, punishment: bool = False) -> Axes:
+    """Each cell's activation in a wave, numbered in the order in which the cells became active."""
+    title, sources = ("A punishment wave", "epicentre") if punishment else ("A wave, in firing order", "input")
+    ax, area = _board(network, ax, title, sources)
+    shown = ax.scatter(*network.positions.T, area, wave.activation, "o", SIGNED, vmin=-1, vmax=1, edgecolors="0.2")  # type: ignore[misc]
+    colour_bar(ax, shown, "activation")
+    senders = len(network.positions) if network.published else network.processing.stop
+    for cell in range(network.processing.start, senders) if max(network.size) <= 16 else ():
+        colour = "white" if abs(wave.activation[cell]) > 0.6 else "black"
+        x, y = network.positions[cell]
+        ax.text(x, y, str(wave.rounds[cell]), ha="center", va="center", color=colour, fontsize=min(12, area**0.5 / 2))
+    return ax
+
+
+def migrations(before: np.ndarray, network: "Grid", ax: Axes | None = None) -> Axes:
+    """Arrows from the positions `before` to where the cells are now."""
+    ax, area = _board(network, ax, "Migrations")
+    cells = network.processing
+    ax.scatter(*network.positions[cells].T, area / 2, "0.85", edgecolors="0.2", label="cell")  # type: ignore[misc]
+    for start, end in zip(before[cells], network.positions[cells], strict=True):
+        if (start != end).any():
+            ax.annotate("", tuple(end), tuple(start), arrowprops={"arrowstyle": "->", "linewidth": 1.5})
+    _legend(ax, area)
+    return ax
+
+
+def animation(network: "Grid", moments: Iterable[tuple["Wave", np.ndarray | None]]) -> bytes:
+    """A GIF of each wave beside the environment's picture at that step."""
+
+    def figures() -> Iterator[Figure]:
+        for wave, picture in moments:
+            figure = Figure((9, 4.4))
+            left, right = figure.subplots(1, 2, gridspec_kw={"bottom": 0.2, "left": 0.06, "right": 0.98})
+            firing_order(network, wave, left)
+            right.set_axis_off()
+            if picture is not None:
+                right.imshow(picture)
+            yield figure
+
+    return gif(figures())

@@ -1,0 +1,39 @@
+import hypothesis
+import matplotlib
+import pytest
+import torch
+
+from plasticnets import PAULA
+from plasticnets.experiments import data
+
+matplotlib.use("agg")
+hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return data.load("sample")
+
+
+@pytest.fixture(scope="session")
+def digits(sample):
+    return sample.split(300, seed=0)[0] / 255
+
+
+@pytest.fixture(params=["default", "paper-neuron", "paper-dense", "paper-conv"])
+def extractor(request, digits):
+    return PAULA(preset=request.param, seed=1).fit(digits[:20])
+
+
+@pytest.fixture(params=["default", "paper-dense"])
+def either(request, digits):
+    """One of each kind of network."""
+    return PAULA(preset=request.param, seed=1).fit(digits[:20])
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from plasticnets.cli import main
+from plasticnets.experiments import control
+from plasticnets.experiments.options import STUDIES
+
+
+def results(out):
+    [path] = out.glob("*/results.json")
+    return path.parent, json.loads(path.read_text())
+
+
+def test_demo(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(control, "EPISODES", 5)
+    assert main(["demo", "--quick", "--out", str(tmp_path)]) == 0
+    folder, found = results(tmp_path)
+    assert f"tensorboard --logdir {folder}" in capsys.readouterr().out
+    assert found["vision"]["conditions"]["paula"]["estimates"]["accuracy %"]["value"] > 50
+    for experiment, tag in [("control", "eval/mean_reward"), ("vision", "eval/accuracy")]:
+        for name in found[experiment]["conditions"]:
+            run = folder / experiment / name / "seed-0"
+            assert EventAccumulator(str(run)).Reload().Scalars(tag)
+            assert (run / "model.safetensors").exists() == (name != "random")
+    assert set(EventAccumulator(str(folder / "vision/paula/seed-0")).Reload().Tags()["images"]) == {"pictures/confusion", "pictures/filters"}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_study_fills_its_table(name, tmp_path):
+    assert main(["study", name, "--quick", "--seeds", "1", "--jobs", "1", "--out", str(tmp_path)]) == 0
+    conditions = results(tmp_path)[1][name]["conditions"].values()
+    assert all(list(entry["runs"]) == ["0"] for entry in conditions)
+    assert any(found["value"] is not None for entry in conditions for found in entry["estimates"].values())
+
+
+def test_studies_are_listed(capsys):
+    assert main(["study"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(STUDIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "picture"),
+    [("sapin-paper", "at-work.gif"), ("paula-paper", "graph.png"), ("classifier", "beliefs.png"), ("decoder", "readout.png")],
+)
+def test_show(name, picture, tmp_path, monkeypatch):
+    monkeypatch.setattr("plasticnets.experiments.show._FRAMES", 2)
+    assert main(["show", str(Path(__file__).parent / "checkpoints/v1" / f"{name}.safetensors"), "--out", str(tmp_path)]) == 0
+    assert len(list(tmp_path.rglob(picture))) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("control --env Nope-v0", "Nope"),
+        ("control --agents sapn", "did you mean 'sapin'"),
+        ("control --env Pendulum-v1", "--threshold"),
+        ("control --env Pendulum-v1 --threshold -200 --agents dqn", "Discrete"),
+        ("control --seeds 0", "--seeds"),
+        ("control --seeds many", "many"),
+        ("control --sedes 1", "--sedes"),
+        ("vision --dataset nowhere\x1b[2J", r"nowhere\x1b[2J"),
+        ("vision --train-size 99999", "--train-size"),
+        ("study nope", "unknown study"),
+        ("show missing.safetensors", "missing.safetensors"),
+    ],
+)
+def test_a_mistake_gives_one_line(command, cause, tmp_path, capsys):
+    assert main([*command.split(), "--out", str(tmp_path)]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line and not list(tmp_path.iterdir())

@@ -1,0 +1,107 @@
+import copy
+import pickle
+
+import lightning
+import pytest
+import snntorch
+import torch
+from PIL import Image
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from plasticnets import PAULA, Classifier, SpikingDecoder, think
+from plasticnets.experiments import training
+
+
+def trainer(folder, **options):
+    return lightning.Trainer(default_root_dir=folder, accelerator="cpu", enable_progress_bar=False, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_whole_pipeline_trains_saves_and_classifies_a_file(sample, tmp_path):
+    train, labels, test, test_labels = sample.split(300, seed=0)
+    torch.manual_seed(0)
+    extractor = PAULA(maps=16).fit(train)
+    before, names = extractor.filters, [f"digit {digit}" for digit in range(10)]
+    model = Classifier(nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=[128])), classes=names)
+    loaders = DataLoader(TensorDataset(train, labels), 23, shuffle=True), DataLoader(TensorDataset(test[:200], test_labels[:200]), 99)
+    fitting = trainer(tmp_path, max_epochs=5)
+    fitting.fit(model, *loaders)
+    assert fitting.test(model, loaders[1], verbose=False)[0]["test/accuracy"] > 0.85 and torch.equal(extractor.filters, before)
+    expected = torch.cat(fitting.predict(model, loaders[1]))
+
+    model.save(tmp_path / "model")
+    Image.fromarray(test[0, 0].numpy()).resize((56, 56)).convert("RGB").save(tmp_path / "seven.JPG")
+    loaded = Classifier.load(tmp_path / "model")
+    resumed = Classifier.load_from_checkpoint(fitting.checkpoint_callback.best_model_path, model=copy.deepcopy(model.model))
+    for twin in (loaded, resumed.eval()):
+        torch.testing.assert_close(twin(test[:200]), expected)
+    assert loaded.classify(tmp_path / "seven.JPG") == "digit 7"
+
+
+def test_it_is_the_usual_snntorch_loop():
+    decoder, x = SpikingDecoder(5, 3, hidden=(7, 6), seed=0).eval(), 3 * torch.randn(4, 12, 5)
+    neurons, membranes, readouts = [snntorch.Leaky(0.9) for _ in range(2)], [torch.zeros(4, 7), torch.zeros(4, 6)], []
+    for signal in x.unbind(1):
+        for index, neuron in enumerate(neurons):
+            signal, membranes[index] = neuron(decoder.layers[index](signal), membranes[index])
+        readouts.append(decoder.layers[-1](signal))
+    torch.testing.assert_close(decoder(x), torch.stack(readouts).mean(0))
+    torch.testing.assert_close(decoder(x[:, 0]), decoder(x[:, :1].expand(-1, 6, -1)))
+    early, state = decoder.beliefs(x[:, :5])
+    torch.testing.assert_close(torch.cat([early, decoder.beliefs(x[:, 5:], state)[0]], 1), decoder.beliefs(x)[0])
+    torch.testing.assert_close(decoder.beliefs(x)[0][:, -1], decoder(x))
+
+
+def test_it_holds_no_passing_state(tmp_path):
+    listed, random_state = len(snntorch.SpikingNeuron.instances), torch.get_rng_state()
+    decoder = SpikingDecoder(5, 3, seed=0)
+    assert len(snntorch.SpikingNeuron.instances) == listed and torch.equal(torch.get_rng_state(), random_state)
+    x = 9 * torch.randn(6, 5)
+    for batch in (x, x[:1], x[:0], x):
+        decoder(batch).sum().backward()
+    assert decoder.layers[0].weight.grad.any() and not decoder.neuron.mem.numel()
+    decoder.eval().save(tmp_path / "file")
+    expected = decoder(x)
+    decoder(100 * x)
+    for twin in (decoder, copy.deepcopy(decoder), pickle.loads(pickle.dumps(decoder)), SpikingDecoder.load(tmp_path / "file")):
+        assert torch.equal(twin(x), expected)
+    torch.testing.assert_close(decoder(x[:1]), expected[:1])
+    torch.testing.assert_close(torch.compile(decoder, backend="eager")(x), expected)
+    with torch.autocast("cpu"):
+        assert decoder(x).isfinite().all()
+
+
+def test_it_standardises_features_of_any_scale():
+    x = torch.randn(3000, 4) * 1e-3 + 5
+    decoder = SpikingDecoder(4, 2, hidden=[2])
+    for batch in x.split(50):
+        decoder(batch)
+    standard = decoder.eval()._standardised(x)
+    assert standard.mean().abs() < 0.05 and standard.std() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(("features", "cause"), [(torch.zeros(2, 4), "shape"), (torch.zeros(5), "shape"), (torch.full((2, 5), torch.nan), "NaN")])
+def test_bad_features_are_refused(features, cause):
+    with pytest.raises(ValueError, match=cause):
+        SpikingDecoder(5)(features)
+
+
+def test_only_unsure_samples_think_on(sample):
+    train, labels, test, test_labels = sample.split(300, seed=0)
+    torch.manual_seed(0)
+    extractor = PAULA(preset="paper-dense", ticks=25)
+    decoder = SpikingDecoder(extractor.out_features, hidden=[32], dropout=0)
+    training.train(decoder, training.Batches(extractor.sequence(train, 50), labels), 3, learning_rate=0.01)
+    thought = think(extractor, decoder, test[:60], max_factor=3, confidence=0.4)
+    assert decoder.training
+    beliefs = decoder.eval().beliefs(extractor.sequence(test[:60], 75))[0]
+    checks = torch.arange(25, 76, 10)
+    stops = (beliefs[:, checks - 1].softmax(2).amax(2) >= 0.4) | (checks == 75)
+    assert torch.equal(thought.ticks, checks[stops.byte().argmax(1)]) and len(thought.ticks.unique()) > 2
+    torch.testing.assert_close(thought.logits, beliefs[torch.arange(60), thought.ticks - 1], atol=1e-4, rtol=0)
+    changes = (beliefs.argmax(2).diff() != 0).cumsum(1)[torch.arange(60), thought.ticks - 2]
+    torch.testing.assert_close(thought.stability, 1 - changes / thought.ticks)
+    report = thought.report(test_labels[:60])
+    assert 0.3 < report["top-1"] < report["top-3"]
+    assert think(extractor, decoder, test[:3], 2, confidence=None).ticks.tolist() == [50] * 3

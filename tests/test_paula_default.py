@@ -1,0 +1,92 @@
+"""The default preset: learning, and the shortcut in `forward`."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits, make_circles
+from sklearn.linear_model import RidgeClassifier
+from torch.utils.data import DataLoader, TensorDataset
+
+from plasticnets import PAULA
+from plasticnets.paula import learning
+from plasticnets.paula.maps import pooled
+
+SHAPES = [(1, 28, 28), (3, 9, 14), (6, 3), (2, 1, 20), (1,), (17,)]
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def read_out(extractor, train, labels, test, test_labels, penalty=100):
+    return RidgeClassifier(penalty).fit(extractor(train), labels).score(extractor(test), test_labels)
+
+
+def test_learned_features_beat_frozen_ones_and_pixels(sample):
+    parts = sample.split(300, seed=0)
+    learned, frozen = (read_out(PAULA(ablations=a).fit(parts[0]), *parts) for a in ([], ["frozen_weights"]))
+    assert learned > frozen > read_out(lambda x: x.flatten(1) / 255, *parts) and learned > 0.93
+
+
+def test_vectors_get_useful_features():
+    for (x, y), least in [(make_circles(600, noise=0.05, random_state=0), 0.9), (load_digits(return_X_y=True), 0.92)]:
+        extractor = PAULA(x.shape[1:]).fit(x[::2])
+        assert read_out(extractor, x[::2], y[::2], x[1::2], y[1::2], penalty=3) > least
+
+
+def test_brightness_alone_can_be_told_apart():
+    images = torch.tensor([0.2, 0.5, 0.8]).view(3, 1, 1, 1).expand(3, 1, 8, 8)
+    assert len(PAULA((1, 8, 8)).fit(images)(images).unique(dim=0)) == 3
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_forward_equals_the_spike_counts_of_run_on_both_drivers(shape):
+    x = noise(40, *shape)
+    extractor, eager = PAULA(shape).fit(x), PAULA(shape, driver="torch").fit(x)
+    network, trace = extractor.network, extractor.run(x[:3], record=("spikes", "features"))
+    counts = trace.spikes.sum(1).view(3, *network.image_shape[1:], -1)
+    expected = (pooled(network._maps(network.tensors), counts) / network.pool_area).sqrt()
+    assert expected.any() and torch.equal(extractor(x[:3]), expected) and torch.equal(trace.features[:, -1], expected)
+    assert torch.equal(extractor(x[:3, None].expand(-1, 40, *shape)), expected)
+    assert (eager(x) != extractor(x)).float().mean() < 1e-3  # rounding may tip a current over a step
+
+
+def test_every_source_and_batch_size_teaches_the_same(digits, monkeypatch):
+    monkeypatch.setattr(learning, "PATCHES", 3000)  # so that the sample has to be thinned
+    dataset, expected = TensorDataset(digits, torch.arange(300)), PAULA().fit(digits).filters
+    for source in (digits.numpy(), dataset, DataLoader(dataset, 1), DataLoader(dataset, 77), digits.split(100)):
+        assert torch.equal(PAULA().fit(source).filters, expected)
+
+
+def test_fit_starts_afresh_and_partial_fit_goes_on(sample):
+    parts = sample.split(600, seed=0)
+    whole, streamed = PAULA().fit(parts[0]), PAULA()
+    for batch in parts[0].split(4):
+        streamed.partial_fit(batch)
+    assert read_out(streamed, *parts) == pytest.approx(read_out(whole, *parts), abs=0.015)
+    assert not torch.equal(streamed.filters, whole.filters) and torch.equal(streamed.fit(parts[0]).filters, whole.filters)
+
+
+def test_every_neuron_stays_in_use(digits):
+    use = PAULA().fit(digits)(digits).view(300, -1, 66)[..., :64].square().mean((0, 1))
+    assert use.min() > use.mean() / 10
+
+
+@pytest.mark.parametrize("recode", [lambda x: x * 255, lambda x: (x - 0.13) / 0.3, lambda x: (x * 255).round().byte(), lambda x: x.double() / 1e4 - 1e-3])
+def test_the_scale_of_the_input_does_not_matter(digits, recode):
+    expected = PAULA().fit(digits)(digits)
+    found = PAULA().fit(recode(digits))(recode(digits))
+    assert np.corrcoef(found.flatten(), expected.flatten())[0, 1] > 0.95
+
+
+def test_an_unfitted_extractor_says_so_and_a_failed_fit_changes_nothing(digits):
+    extractor = PAULA()
+    for call in (extractor, extractor.run, extractor.step, extractor.sequence):
+        with pytest.raises(ValueError, match="not been fitted"):
+            call(digits[:1])
+    before = extractor.fit(digits)(digits)
+    bad = [([digits, digits * torch.nan], "NaN"), (digits[:0], "no data"), ("x", "fit takes"), ([{"a": 1}], "which of")]
+    for data, cause in bad:
+        with pytest.raises(ValueError, match=cause):
+            extractor.fit(data)
+    assert torch.equal(extractor(digits), before)

@@ -1,0 +1,132 @@
+"""The published networks: builder, drivers and graphs."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plasticnets import PAULA
+from plasticnets.paula.layers import Conv, Dense, Partition
+from plasticnets.paula.settings import ABLATIONS
+from plasticnets.paula.tick import SIGNALS
+
+
+@pytest.mark.parametrize(
+    ("preset", "neurons", "synapses"),
+    [("paper-neuron", 1, 784), ("paper-dense", 144, 784 + 44 * 25), ("paper-conv", 970, 676 * 16 + 150 * 51 + 144 * 38)],
+)
+def test_the_published_sizes(preset, neurons, synapses):
+    network = PAULA(preset=preset)
+    assert (network.neurons, len(network.graph["synapse_neuron"]), network.out_features) == (neurons, synapses, 3 * neurons)
+
+
+def test_layers_listen_to_what_they_should():
+    graph = PAULA((1, 4, 4), preset="paper-conv", layers=[Conv(1, 2, 2), Dense(3, 0.5, recurrence=1)]).graph
+    assert sorted(graph["synapse_input"][graph["synapse_neuron"] == 3]) == [10, 11, 14, 15]
+    senders = graph["terminal_neuron"][graph["synapse_terminal"][graph["synapse_neuron"] == 4]]
+    assert (senders < 4).sum() == 2 and sorted(senders[senders >= 4]) == [4, 5, 6]
+    graph = PAULA(preset="paper-dense").graph
+    external = graph["synapse_input"] >= 0
+    assert (graph["synapse_neuron"][external] == graph["synapse_input"][external] % 100).all()
+
+
+def test_forward_is_the_mean_of_the_chosen_layers(digits):
+    whole, top = PAULA(preset="paper-dense"), PAULA(preset="paper-dense", read_layers=[-1])
+    torch.testing.assert_close(whole(digits[:4]), whole.sequence(digits[:4]).mean(1))
+    assert torch.equal(top(digits[:4]).view(4, 3, 44), whole(digits[:4]).view(4, 3, 144)[..., 100:])
+    assert torch.equal(whole.sequence(digits[:4])[..., :144], whole.run(digits[:4]).spikes)
+
+
+@st.composite
+def networks(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    neurons, synapses, terminals = draw(st.integers(1, 20)), draw(st.integers(1, 80)), draw(st.integers(1, 9))
+    external = rng.random(synapses) < 0.5
+    return {
+        "input_shape": (3,),
+        "synapse_neuron": rng.integers(neurons, size=synapses),
+        "synapse_input": np.where(external, rng.integers(3, size=synapses), -1),
+        "synapse_terminal": np.where(external, -1, rng.integers(terminals, size=synapses)),
+        "synapse_delay": rng.integers(draw(st.integers(1, 25)), size=synapses),
+        "synapse_weight": rng.normal(1, 2, synapses),
+        "terminal_neuron": rng.integers(neurons, size=terminals),
+        "terminal_strength": rng.normal(1, 1, terminals),
+        "cooldown": draw(st.integers(0, 4)),
+        "tau": 3.0,
+        "rate_decay": 0.9,
+        "eta_retro": 0.02,
+        "rule": draw(st.sampled_from(["multiplicative", "error_correcting"])),
+        "ablations": draw(st.lists(st.sampled_from(ABLATIONS), max_size=2)),
+    }
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+@given(networks(), st.booleans())
+def test_the_drivers_agree_on_random_graphs(arguments, constant):
+    x, modulators = noise(2, 3).abs() if constant else noise(2, 45, 3).relu(), noise(2, 45, 2)
+    fused, eager = (
+        PAULA.from_graph(driver=driver, **arguments).run(x, 45, modulators=modulators, record=(*SIGNALS, "features"))
+        for driver in ("auto", "torch")
+    )
+    assert torch.equal(fused.spikes, eager.spikes)
+    torch.testing.assert_close(fused, eager, rtol=1e-3, atol=1e-3)
+
+
+@given(networks(), st.sampled_from([1.0, 1e3, 1e11]))
+def test_state_stays_finite_and_bounded(arguments, size):
+    network = PAULA.from_graph(**arguments | {"eta_post": 1.0, "eta_retro": 1.0})
+    state = network.run(noise(2, 3).abs() * size, 500, modulators=noise(2) * size, record=()).state
+    assert all(part.isfinite().all() for part in state)
+    assert state.weights.abs().max() <= 100 and state.neurons[:, 0].abs().max() <= 1000
+    assert state.terminals[:, 0].abs().max() <= 100 and state.terminals[:, 1:].abs().max() <= 2
+
+
+@given(networks())
+def test_saving_and_loading_changes_nothing(tmp_path_factory, arguments):
+    path, network, x = tmp_path_factory.mktemp("graph") / "file", PAULA.from_graph(**arguments), noise(2, 3).abs()
+    network.save(path)
+    assert torch.equal(PAULA.load(path).sequence(x), network.sequence(x))
+
+
+def test_a_signal_arrives_after_its_delay():
+    network = PAULA.from_graph(synapse_neuron=[0], synapse_input=[0], synapse_delay=[3], synapse_weight=[1], synapse_offset=[1])
+    assert network.run(torch.ones(1, 1), 4).potential.flatten().tolist() == pytest.approx([0, 0, 0, 2 * 0.96**3 / 20])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"synapse_neuron": [0, -1]}, "synapse_neuron must be at least 0"),
+        ({"synapse_neuron": [0.5, 1]}, "must hold integers"),
+        ({"synapse_input": [3, -1]}, "synapse_input must be at most 2"),
+        ({"synapse_terminal": [-1, 1]}, "synapse_terminal must be at most 0"),
+        ({"synapse_terminal": [0, 0]}, "exactly one source"),
+        ({"synapse_delay": [1, 10**6]}, "synapse_delay"),
+        ({"synapse_weight": [1, np.nan]}, "synapse_weight holds NaN"),
+        ({"synapse_weight": [1]}, "synapse_weight must have shape"),
+        ({"r_base": [1]}, "synapse_neuron must be at most 0"),
+        ({"window_min": [9, 9], "window_max": [5, 5]}, "window_max"),
+        ({"synapse_wieght": [1, 1]}, "synapse_wieght"),
+    ],
+)
+def test_bad_graphs_are_refused_by_name(change, cause):
+    graph = {"synapse_neuron": [0, 1], "synapse_input": [0, -1], "synapse_terminal": [-1, 0], "terminal_neuron": [0]}
+    with pytest.raises(ValueError, match=cause):
+        PAULA.from_graph((3,), **graph | change)
+
+
+def test_negative_input_is_refused_rather_than_dropped(digits):
+    with pytest.raises(ValueError, match="negative"):
+        PAULA(preset="paper-dense")(digits - 0.1)
+
+
+def test_a_bad_state_dict_never_reaches_the_kernel(digits):
+    network = PAULA(preset="paper-dense", layers=[Partition(5)])
+    before, state = network(digits), network.state_dict()
+    with pytest.raises(ValueError, match="synapse_neuron"):
+        network.load_state_dict(state | {"network.synapse_neuron": state["network.synapse_neuron"] + 99})
+    assert torch.equal(network(digits), before)

@@ -1,0 +1,81 @@
+import json
+import os
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from plasticnets.experiments import runner
+from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
+from plasticnets.experiments.options import Sweep
+from plasticnets.experiments.statistics import estimate
+
+CALLS, TROUBLE = [], {}
+
+
+def toss(seed, offset):
+    CALLS.append((seed, offset))
+    if (seed, offset) in TROUBLE:
+        raise TROUBLE[seed, offset]
+    value = torch.rand(()).item() + offset
+    return Outcome({"value": value}, {"curve": [(1, value), (2, 0.0)]}, {"process": str(os.getpid()).encode()})
+
+
+def sweep(out, offset=1, name="high", **options):
+    conditions = [Condition("low", toss, {"offset": 0}), Condition(name, toss, {"offset": offset}, control="low")]
+    folder = runner.run("toss", [Experiment("toss", "Tosses", conditions, range(3), [Measure("value", 3)])], Sweep(out=out, **{"jobs": 1} | options))
+    return folder, json.loads((folder / "results.json").read_text())["toss"]["conditions"]
+
+
+@pytest.fixture(autouse=True)
+def untroubled():
+    CALLS.clear()
+    TROUBLE.clear()
+
+
+def test_results_are_paired_logged_and_never_overwritten(tmp_path):
+    folder, results = sweep(tmp_path)
+    assert [results["high"]["gain"][key] for key in ("value", "low", "high")] == pytest.approx([1, 1, 1])
+    logged = EventAccumulator(str(folder / "toss/high/seed-2")).Reload().Scalars("curve")
+    assert [event.value for event in logged] == pytest.approx([results["high"]["runs"]["2"]["value"], 0])
+    other, changed = sweep(tmp_path, offset=2)
+    assert other != folder and changed["high"]["gain"]["value"] == pytest.approx(2)
+    CALLS.clear()
+    assert sweep(tmp_path) == (folder, results) and not CALLS
+
+
+@pytest.mark.parametrize(("trouble", "raised", "redone"), [(KeyboardInterrupt(), KeyboardInterrupt, 3), (KeyError("lost"), ChildProcessError, 1)])
+def test_a_stopped_or_failed_sweep_resumes_with_what_is_missing(tmp_path, trouble, raised, redone):
+    TROUBLE[1, 1] = trouble
+    with pytest.raises(raised):
+        sweep(tmp_path / "broken")
+    [partial] = tmp_path.glob("broken/*/results.json")
+    assert 1 in json.loads(partial.read_text())["toss"]["conditions"]["high"]["missing_seeds"]
+    TROUBLE.clear()
+    CALLS.clear()
+    resumed = sweep(tmp_path / "broken")[1]
+    assert len(CALLS) == redone and resumed == sweep(tmp_path / "whole")[1]
+
+
+def test_workers_give_the_same_results(tmp_path):
+    folder, results = sweep(tmp_path / "two", jobs=2)
+    assert (folder / "toss/low/seed-0/process").read_text() != str(os.getpid()) and results == sweep(tmp_path / "one")[1]
+
+
+def test_names_stay_text(tmp_path, capsys):
+    folder, _ = sweep(tmp_path, name="../[bold]x\x1b[2J")
+    assert r"../[bold]x\x1b[2J" in capsys.readouterr().out
+    assert {path.name for path in (folder / "toss").iterdir()} == {"low", "bold-x-2J"}
+
+
+def test_estimates_against_textbook_values():
+    assert estimate([1, 2, 3], "mean") == pytest.approx((2, 2 - 2.4841, 2 + 2.4841, 3), abs=1e-3)
+    assert estimate([1] * 10, "share") == pytest.approx((100, 72.25, 100, 10), abs=0.01)
+    assert estimate(np.arange(1, 101), "median") == (50.5, 40, 61, 100)
+    assert estimate([5], "mean") == (5, None, None, 1)
+
+
+def test_unsolved_runs_count_against_the_median():
+    assert estimate([10, 20, None], "median") == (20, 10, None, 3)
+    assert estimate([10, None, None], "median") == (None, 10, None, 3)
