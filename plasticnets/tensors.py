@@ -26,9 +26,11 @@ def as_tensor(name: str, value: Any) -> Tensor:
 
 def as_float(values: Tensor) -> Tensor:
     """Contiguous float32 without a gradient. uint8 is read as 0 to 1, as torchvision reads it."""
+    if values.dtype is torch.float32 and not values.requires_grad and values.is_contiguous():
+        return values
     if values.dtype == torch.uint8:
         return values.contiguous().float().div_(255)
-    return (values.detach() if values.requires_grad else values).float().contiguous()
+    return values.detach().float().contiguous()
 
 
 @kernel()

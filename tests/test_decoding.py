@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA, Classifier, SpikingDecoder, think
+from plasticnets.decoding import onednn
 from plasticnets.experiments import training
 
 
@@ -51,6 +52,13 @@ def test_it_is_the_usual_snntorch_loop():
     early, state = decoder.beliefs(x[:, :5])
     torch.testing.assert_close(torch.cat([early, decoder.beliefs(x[:, 5:], state)[0]], 1), decoder.beliefs(x)[0])
     torch.testing.assert_close(decoder.beliefs(x)[0][:, -1], decoder(x))
+
+
+def test_the_quick_linear_layer_has_the_same_values_and_gradients():
+    layer, x = nn.Linear(300, 200), torch.randn(20, 9, 300, requires_grad=True)
+    outputs = onednn.linear(layer, x), layer(x)
+    quick, plain = ([y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])] for y in outputs)
+    torch.testing.assert_close(quick, plain, atol=1e-3, rtol=1e-4)
 
 
 def test_it_holds_no_passing_state(tmp_path):

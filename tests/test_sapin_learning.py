@@ -127,11 +127,13 @@ def test_a_champion_falls_only_to_a_proven_challenger():
     for name, results, winner in [
         ("fails", [(200, True), (0, False)], "champion"),
         ("worse", [(90, True)] * 3, "champion"),
-        ("better", [(110, True)] * 3, "better"),
+        ("as good", [(100, True)] * 3, "as good"),
+        ("far better", [(110, True)] * 2, "far better"),
     ]:
+        reigning = roster.best.grid
         roster.nominate(name)
         for result in results:
-            assert (roster.best.grid, roster.player.grid) == ("champion", name)
+            assert (roster.best.grid, roster.player.grid) == (reigning, name)
             roster.score(*result)
         assert roster.best.grid == roster.player.grid == winner
 

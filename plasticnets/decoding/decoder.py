@@ -10,6 +10,7 @@ from snntorch.surrogate import ATan
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
+from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
 MAX_WEIGHTS = 2**30
@@ -92,7 +93,7 @@ class SpikingDecoder(nn.Module):
             raise ValueError(f"state must be None, or come from this decoder and a batch of {len(signal)}")
         final = []
         for layer, membrane in zip(self.layers, membranes.split(self.hidden, 1), strict=False):
-            currents, spikes = layer(signal), []
+            currents, spikes = linear(layer, signal), []
             for current in currents.unbind(1) if currents.ndim == 3 else [currents] * self.ticks:
                 spike, membrane = self.neuron(current, membrane)
                 spikes.append(spike)
@@ -110,14 +111,14 @@ class SpikingDecoder(nn.Module):
             check_values("features", as_float(features))
         if self.training and not self._calibrated and torch.is_grad_enabled():
             self._calibrate(features)
-        signal = (features.to(self.scaling.dtype) - self.scaling[0]) * self.scaling[1]
+        signal = torch.addcmul(-self.scaling[0] * self.scaling[1], features.to(self.scaling.dtype), self.scaling[1])
         if not (self.training and self.dropout):
             return signal
         # One random byte a feature, the same at every tick: several times quicker than torch's dropout.
         words = torch.randint(-(2**63), 2**63 - 1, (len(signal), width // 8 + 1), device=signal.device)
         lost = round(self.dropout * 256)
-        mask = (words.view(torch.uint8)[:, :width] >= lost).to(signal.dtype) * (256 / (256 - lost))
-        return signal * (mask if signal.ndim == 2 else mask[:, None])
+        mask = (words.view(torch.uint8) >= lost).view(torch.uint8).to(signal.dtype).mul_(256 / (256 - lost))[:, :width]
+        return signal.mul_(mask if signal.ndim == 2 else mask[:, None])
 
     @torch.no_grad()
     def _calibrate(self, features: Tensor) -> None:

@@ -51,6 +51,7 @@ class CompetitiveNetwork(Network):
         rows, columns = pools(height, settings.pooled_size), pools(width, settings.pooled_size)
         self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
         self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
+        self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
         self.pool_area = float(rows[0].sum() * columns[0].sum())
         self.keep(self._unlearned()._asdict())
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
@@ -95,9 +96,6 @@ class CompetitiveNetwork(Network):
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray, np.ndarray]:
         return self._maps(arrays), arrays["counts"], np.arange(LEVELS, dtype=np.float32)
 
-    def state_shapes(self) -> list[tuple[int, ...]]:
-        return [(self.neurons,), (self.neurons,), (2,), (self.settings.ticks, self.out_features)]
-
     def working_size(self, kind: str, inputs: Tensor) -> int:
         counted = kind == "summary" and inputs.shape[1] == 1 and self.driver == "auto" and inputs.is_cpu
         return 0 if counted else (self.neurons + self.settings.ticks * self.out_features) // (1 if inputs.is_cpu else 16)
@@ -134,7 +132,7 @@ class CompetitiveNetwork(Network):
     ) -> tuple[dict[str, Tensor], MapState]:
         batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
         if state is None:
-            state = MapState(*[inputs.new_zeros(batch, *shape) for shape in self.state_shapes()])
+            state = MapState(*[inputs.new_zeros(batch, *shape) for shape in self.state_shapes])
             state.since.fill_(eq.NEVER)
         step, modulators = driver_of(tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording, recent, counts = Recording(self, record, batch, ticks), state.recent.clone(), state.recent.sum(1)

@@ -162,12 +162,16 @@ class PAULA(nn.Module):
 
     def _advance(self, series: Tensor, ticks: int, state: Any, modulators: Any, record: tuple[str, ...]) -> Any:
         network: Any = self._modules["network"]
+        modulators, batch = self._modulators(modulators, series, ticks), series.shape[0]
         if state is not None:
-            expected = [(len(series), *shape) for shape in network.state_shapes()]
-            if type(state) is not network.state_type or [getattr(part, "shape", None) for part in state] != expected:
-                raise ValueError(f"state must be None, or come from this network and a batch of {len(series)}")
-            state = network.state_type(*[self._on_device("state", as_float(part)) for part in state])
-        return network.simulate(self._checked(series), self._modulators(modulators, series, ticks), ticks, state, record, True)
+            if type(state) is not network.state_type:
+                raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
+            device = series.device
+            for part, shape in zip(state, network.state_shapes, strict=True):
+                if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
+                    raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
+            state = network.state_type(*map(as_float, state))
+        return network.simulate(self._checked(series), modulators, ticks, state, record, True)
 
     def _series(self, x: Any, ticks: int | None = None) -> tuple[Tensor, int]:
         """`x` as (batch, ticks or 1, input size), and the number of ticks to run."""
@@ -188,15 +192,11 @@ class PAULA(nn.Module):
         check_values("input", series, self._modules["network"].signed)  # type: ignore[union-attr, arg-type]
         return series
 
-    def _on_device(self, name: str, values: Tensor) -> Tensor:
-        device = self._modules["network"].device  # type: ignore[union-attr]
-        if values.device != device:
-            raise ValueError(f"{name} is on {values.device}, and the network on {device}")
-        return values
-
     def _modulators(self, given: Any, series: Tensor, ticks: int) -> Tensor:
         """(batch or 1, ticks or 1, 2)"""
-        device = self._on_device("input", series).device
+        device = self._modules["network"].device  # type: ignore[union-attr]
+        if series.device != device:
+            raise ValueError(f"input is on {series.device}, and the network on {device}")
         if given is None:
             return _NO_MODULATORS if series.is_cpu else _NO_MODULATORS.to(device)
         values, batch = as_float(as_tensor("modulators", given)).to(device), len(series)

@@ -14,6 +14,7 @@ from plasticnets.paula.settings import NeuronSettings
 class Network(nn.Module):
     signals: tuple[str, ...]  # what `simulate` can record at each tick, besides "features"
     signed: bool  # whether it takes negative input
+    state_shapes: list[tuple[int, ...]]  # of each part of the state, for one sample
     neurons: int
     out_features: int
 
@@ -33,7 +34,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(iter(self.tensors.values())).device
+        return next(iter(self._buffers.values())).device  # type: ignore[union-attr]
 
     def fused(self) -> Any:
         """What the fused driver reads. It shares the buffers' memory, and is made anew when they move."""

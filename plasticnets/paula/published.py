@@ -34,6 +34,7 @@ class PublishedNetwork(Network):
         self.keep(derived | {"at_rest": at_rest, "empty_line": empty_line}, persistent=False, device=self.device)
         terminals = np.vstack([graph["terminal_strength"], graph["terminal_modulators"].T])
         self.keep({"fresh_terminals": terminals[None]}, persistent=False, device=self.device)
+        self.state_shapes = [tuple(part.shape[1:]) for part in self._unpack(self.tensors)[1]]
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
         graph = {name: state_dict.get(prefix + name, self.tensors[name]).cpu() for name in topology.ARRAYS}
@@ -53,10 +54,6 @@ class PublishedNetwork(Network):
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State, np.ndarray]:
         return *self._unpack(arrays), np.array(self.constants, np.float32)
-
-    def state_shapes(self) -> list[tuple[int, ...]]:
-        parts = self.tensors
-        return [parts["at_rest"].shape[1:], parts["empty_line"].shape[1:], parts["slot"].shape, parts["fresh_terminals"].shape[1:]]
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         """Roughly how many values `simulate` holds for each sample, besides its input and result."""
@@ -95,7 +92,7 @@ class PublishedNetwork(Network):
         before = initial if state is None else State(*[part.numpy() for part in state])
 
         def room(rows: int) -> State:
-            return State(*[np.empty((rows, *part.shape[1:]), np.float32) for part in initial])
+            return State(*[np.empty((rows, *shape), np.float32) for shape in self.state_shapes])
 
         def work(start: int, stop: int) -> None:
             outputs = after or room(1), recorded, traces, features, summary

@@ -18,8 +18,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_parallel(work: Callable[[int, int], None], samples: int, cost_of_each: int) -> None:
     """Call `work(start, stop)` over all samples, on as many threads as torch uses."""
-    threads = min(samples, samples * cost_of_each // _WORTH_A_THREAD, torch.get_num_threads())
-    if threads <= 1:
+    threads = min(samples, samples * cost_of_each // _WORTH_A_THREAD)
+    if threads <= 1 or (threads := min(threads, torch.get_num_threads())) == 1:
         work(0, samples)
         return
     edges = [samples * part // threads for part in range(threads + 1)]

@@ -26,8 +26,8 @@ def graph(senders: np.ndarray, receivers: np.ndarray, weights: np.ndarray, input
     links = LineCollection(list(segments), array=weights[drawn], cmap=MAGNITUDE, linewidths=0.3, alpha=0.6)
     ax.add_collection(links)
     colour_bar(ax, links, "weight")
-    ax.scatter(*places[:inputs].T, 8, BLUE, marker="s", label="input", zorder=3)
-    ax.scatter(*places[inputs:].T, 10, ORANGE, edgecolors="black", linewidths=0.3, label="neuron", zorder=3)
+    ax.scatter(*places[:inputs].T, s=8, c=BLUE, marker="s", label="input", zorder=3)
+    ax.scatter(*places[inputs:].T, s=10, c=ORANGE, edgecolors="black", linewidths=0.3, label="neuron", zorder=3)
     ax.legend(loc="upper center", ncols=2)
     return axes(ax, title=f"{len(drawn):,} of {len(senders):,} synapses", xticks=np.unique(depth), ylim=(-0.02, 1.12))
 

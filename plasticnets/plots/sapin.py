@@ -22,11 +22,11 @@ def _board(network: "Grid", ax: Axes | None, title: str, sources: str = "input")
     ax = axes(ax, title=title, xlabel="x", ylabel="y", xlim=(-0.6, width - 0.4), ylim=(height - 0.4, -0.6), aspect="equal")
     ax.locator_params(integer=True)
     area = (140 / max(width, height)) ** 2
-    ax.scatter(*np.indices((width, height)).reshape(2, -1), 3, "0.7")
+    ax.scatter(*np.indices((width, height)).reshape(2, -1), s=3, c="0.7")
     colour, marker = (BLUE, "s") if sources == "input" else (VERMILION, "h")
     ends = network.positions[: network.processing.start], network.positions[network.processing.stop :]
-    ax.scatter(*ends[0].T, 2.2 * area, "none", marker, edgecolors=colour, linewidths=2, label=sources)  # type: ignore[misc]
-    ax.scatter(*ends[1].T, 1.7 * area, "none", "D", edgecolors=ORANGE, linewidths=2, label="output")  # type: ignore[misc]
+    ax.scatter(*ends[0].T, s=2.2 * area, c="none", marker=marker, edgecolors=colour, linewidths=2, label=sources)  # type: ignore[misc]
+    ax.scatter(*ends[1].T, s=1.7 * area, c="none", marker="D", edgecolors=ORANGE, linewidths=2, label="output")  # type: ignore[misc]
     _legend(ax, area)
     return ax, area
 
@@ -41,7 +41,7 @@ def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
     senders = slice(network.processing.stop)
     for side, marker in enumerate("^>v<"):
         places, values = network.positions[senders] + 0.2 * _SIDES[side], network.strengths[senders, side]
-        shown = ax.scatter(*places.T, area / 4, values, marker, SIGNED, vmin=-1, vmax=1, edgecolors="0.2", linewidths=0.4)  # type: ignore[misc]
+        shown = ax.scatter(*places.T, s=area / 4, c=values, marker=marker, cmap=SIGNED, vmin=-1, vmax=1, edgecolors="0.2", linewidths=0.4)  # type: ignore[misc]
     colour_bar(ax, shown, "strength")
     return ax
 
@@ -50,7 +50,7 @@ def firing_order(network: "Grid", wave: "Wave", ax: Axes | None = None, punishme
     """Each cell's activation in a wave, numbered in the order in which the cells became active."""
     title, sources = ("A punishment wave", "epicentre") if punishment else ("A wave, in firing order", "input")
     ax, area = _board(network, ax, title, sources)
-    shown = ax.scatter(*network.positions.T, area, wave.activation, "o", SIGNED, vmin=-1, vmax=1, edgecolors="0.2")  # type: ignore[misc]
+    shown = ax.scatter(*network.positions.T, s=area, c=wave.activation, cmap=SIGNED, vmin=-1, vmax=1, edgecolors="0.2")  # type: ignore[misc]
     colour_bar(ax, shown, "activation")
     senders = len(network.positions) if network.published else network.processing.stop
     for cell in range(network.processing.start, senders) if max(network.size) <= 16 else ():
@@ -64,7 +64,7 @@ def migrations(before: np.ndarray, network: "Grid", ax: Axes | None = None) -> A
     """Arrows from the positions `before` to where the cells are now."""
     ax, area = _board(network, ax, "Migrations")
     cells = network.processing
-    ax.scatter(*network.positions[cells].T, area / 2, "0.85", edgecolors="0.2", label="cell")  # type: ignore[misc]
+    ax.scatter(*network.positions[cells].T, s=area / 2, c="0.85", edgecolors="0.2", label="cell")  # type: ignore[misc]
     for start, end in zip(before[cells], network.positions[cells], strict=True):
         if (start != end).any():
             ax.annotate("", tuple(end), tuple(start), arrowprops={"arrowstyle": "->", "linewidth": 1.5})

@@ -54,7 +54,8 @@ class Roster:
             record.failures += 1
         else:
             record.returns, self.challenger = [], None
-        if len(record.returns) < PROOF:
+        outclasses = record is self.challenger and len(record.returns) > 1 and min(record.returns) > max(champion)
+        if len(record.returns) < PROOF and not outclasses:
             return
         if record is self.challenger:
             self.challenger = None

@@ -59,7 +59,10 @@ class DefaultLearner:
         player = self.roster.player
         if episode.steps % STRETCH == 0:
             episode.player, episode.stretch_began = player if self.model else None, episode.reward
-        if self.model is None or (not self.roster.proven and self.rng.random() < RANDOM_ACTION_CHANCE):
+        chance = 0.0 if self.roster.proven else RANDOM_ACTION_CHANCE
+        if self.aim == REWARD:  # an action that is never tried may be the one that pays
+            chance = max(chance, 30 / (100 + self.experience))
+        if self.model is None or (chance and self.rng.random() < chance):
             return self.codec.draw(self.rng, episode.action)
         return decide(player.grid, episode.observation, self.wave, episode.action)
 
@@ -84,7 +87,7 @@ class DefaultLearner:
         """After how many steps to reflect without waiting for the episode's end."""
         if self.experience < _PATIENCE // 2:
             return max(self.experience, 30) if self.aim == STAY or self.model is None else _PATIENCE
-        return math.inf if self.aim == STAY else _PATIENCE
+        return math.inf if self.aim == STAY else max(_PATIENCE, self.experience // 5)
 
     def _conclude(self, episode: Episode, terminated: bool) -> None:
         total, fresh = episode.reward - episode.stretch_began, min(self.unchecked, self.memory.count)
