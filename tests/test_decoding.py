@@ -86,7 +86,7 @@ def test_it_standardises_features_of_any_scale():
     for batch in x.split(50):
         decoder(batch)
     standard = decoder.eval()._standardised(x)
-    assert standard.mean().abs() < 0.05 and standard.std() == pytest.approx(1, abs=0.05)
+    assert standard.mean().abs() < 0.05 and standard.std(0).norm() == pytest.approx(3.5, abs=0.1)
 
 
 @pytest.mark.parametrize(("features", "cause"), [(torch.zeros(2, 4), "shape"), (torch.zeros(5), "shape"), (torch.full((2, 5), torch.nan), "NaN")])

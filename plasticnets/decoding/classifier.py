@@ -26,7 +26,7 @@ class Classifier(lightning.LightningModule):
     def __init__(
         self,
         model: nn.Module,
-        learning_rate: float = 2e-3,
+        learning_rate: float = 6e-3,
         weight_decay: float = 0.05,
         label_smoothing: float = 0.1,
         one_cycle: bool = True,

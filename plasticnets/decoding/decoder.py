@@ -15,6 +15,7 @@ from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, lo
 
 MAX_WEIGHTS = 2**30
 _CALIBRATION_SAMPLES = 2048
+_INPUT_NORM = 3.5  # with more, the neurons soon fire always or never
 
 
 class DecoderState(NamedTuple):
@@ -31,7 +32,7 @@ def _surrogate(excess: Tensor) -> Tensor:
 class SpikingDecoder(nn.Module):
     """Logits from features (batch, in_features), shown for `ticks` ticks, or a sequence (batch, ticks, in_features).
 
-    It standardises each feature as it found it in its first training samples. The published decoder is
+    It centres and scales its input as it found it in its first training samples. The published decoder is
     `hidden=(512, 512, 512), dropout=0`.
     """
 
@@ -130,10 +131,11 @@ class SpikingDecoder(nn.Module):
         variance, mean = torch.var_mean(features.flatten(0, -2).to(self.moments.dtype), 0, correction=0)
         variance = self.moments[1].lerp(variance, share) + share * (1 - share) * (mean - self.moments[0]) ** 2
         self.moments = torch.stack([self.moments[0].lerp(mean, share), variance])
-        # The typical spread is added to each, so that a rare feature is not blown up.
-        spread = variance.sqrt()
-        typical = spread.where(spread > 1e-5 * self.moments[0].abs(), torch.nan).nanmedian().nan_to_num(2.0)
-        self.scaling = torch.stack([self.moments[0], 2 / (spread + typical)])
+        # Spreads are evened out only in part, so that a rare feature is not blown up.
+        spread = variance.sqrt().where(variance > 1e-10 * self.moments[0] ** 2, 0)
+        if spread.any():
+            gains = 1 / (spread + 2 * spread.square().mean().sqrt())
+            self.scaling = torch.stack([self.moments[0], gains * _INPUT_NORM / (gains * spread).norm()])
 
     def state(self) -> dict[str, Any]:
         """What `save` writes and `restore` reads."""

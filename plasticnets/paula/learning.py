@@ -14,7 +14,7 @@ PATCHES = 100_000  # learning needs no more, however much data there is
 _PATCH_VALUES = 20_000_000
 _PATCHES_AN_IMAGE = 64
 _HOMEOSTASIS = 0.002
-_TYPICAL_CURRENT = 0.8  # root mean square, in thresholds
+_TYPICAL_CURRENT = 1.6  # root mean square, in thresholds
 
 
 class Learned(NamedTuple):

@@ -74,7 +74,7 @@ class DefaultSettings(NeuronSettings):
     eta_post: float = 0.01
     maps: int | None = None  # 64 for images, 512 for vectors
     kernel_size: int = 5
-    pooled_size: int = 7
+    pooled_size: int = 6
     inhibition: float = 2.0
 
     def __post_init__(self) -> None:

@@ -22,5 +22,5 @@ class Task(NamedTuple):
         """Trained on these features. One that reads every tick is smaller, and with few features nothing is dropped."""
         width, hidden = features.shape[-1], 512 if features.ndim == 2 else 128
         decoder = SpikingDecoder(width, len(self.images.classes), hidden=(hidden,), dropout=0.1 * (width > 100))
-        training.train(decoder, training.Batches(features, labels, lengths), self.epochs, learning_rate=5e-3)
+        training.train(decoder, training.Batches(features, labels, lengths), self.epochs)
         return decoder.eval()
