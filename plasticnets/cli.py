@@ -30,7 +30,12 @@ def _parse(arguments: Sequence[str] | None) -> Demo | Control | Vision | Study |
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.cli(Demo | Control | Vision | Study | Show, args=arguments, prog="plasticnets", description=plasticnets.__doc__)  # type: ignore[call-overload]
+            return tyro.cli(
+                Demo | Control | Vision | Study | Show,
+                args=arguments,
+                prog="plasticnets",
+                description=plasticnets.__doc__,
+            )  # type: ignore[call-overload]
     except SystemExit as stop:
         if not stop.code:
             raise

@@ -26,7 +26,13 @@ def kernel(*, allocates: bool = False, fastmath: bool | set[str] = False) -> Cal
     def decorate(function: F) -> F:
         # numba misses an edit to a callee in another file, so the cache's name covers the whole folder.
         function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": allocates, "forceinline": not allocates}
+        options: dict[str, Any] = {
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": fastmath,
+            "_nrt": allocates,
+            "forceinline": not allocates,
+        }
         try:
             return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # no cache folder is writable

@@ -60,6 +60,8 @@ def test_class_names_are_drawn_as_text_and_counts_are_right():
     assert classes.confusion(labels, guesses, names).images[0].get_array().tolist() == [[0.5, 0.5], [0, 1]]
 
 
-@pytest.mark.parametrize(("shape", "drawn"), [((5, 3, 2, 2), (8, 8, 3)), ((4, 2, 3, 3), (7, 7)), ((6, 9, 1, 1), (6, 9))])
+@pytest.mark.parametrize(
+    ("shape", "drawn"), [((5, 3, 2, 2), (8, 8, 3)), ((4, 2, 3, 3), (7, 7)), ((6, 9, 1, 1), (6, 9))]
+)
 def test_filters_of_any_shape_are_tiled(shape, drawn):
     assert paula.filters(np.ones(shape)).images[0].get_array().shape == drawn

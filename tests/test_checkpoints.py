@@ -86,7 +86,12 @@ def test_inconsistent_files_are_refused(name, change, cause, tmp_path):
 def test_foreign_newer_and_other_files_are_refused(tmp_path):
     path, decoder = tmp_path / "file", FIXTURES / "v1" / "decoder.safetensors"
     safetensors.numpy.save_file({"x": np.zeros(1)}, path)
-    for file, cause in [(path, "did not write"), (tmp_path, "folder"), (decoder, "holds a 'SpikingDecoder'"), (__file__, "not a safetensors")]:
+    for file, cause in [
+        (path, "did not write"),
+        (tmp_path, "folder"),
+        (decoder, "holds a 'SpikingDecoder'"),
+        (__file__, "not a safetensors"),
+    ]:
         with pytest.raises(ValueError, match=cause):
             SAPIN.load(file)
     path.write_bytes(decoder.read_bytes().replace(b'"format_version":"1"', b'"format_version":"9"'))

@@ -25,7 +25,10 @@ def test_demo(tmp_path, capsys, monkeypatch):
             run = folder / experiment / name / "seed-0"
             assert EventAccumulator(str(run)).Reload().Scalars(tag)
             assert (run / "model.safetensors").exists() == (name != "random")
-    assert set(EventAccumulator(str(folder / "vision/paula/seed-0")).Reload().Tags()["images"]) == {"pictures/confusion", "pictures/filters"}
+    assert set(EventAccumulator(str(folder / "vision/paula/seed-0")).Reload().Tags()["images"]) == {
+        "pictures/confusion",
+        "pictures/filters",
+    }
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -43,11 +46,19 @@ def test_studies_are_listed(capsys):
 
 @pytest.mark.parametrize(
     ("name", "picture"),
-    [("sapin-paper", "at-work.gif"), ("paula-paper", "graph.png"), ("classifier", "beliefs.png"), ("decoder", "readout.png")],
+    [
+        ("sapin-paper", "at-work.gif"),
+        ("paula-paper", "graph.png"),
+        ("classifier", "beliefs.png"),
+        ("decoder", "readout.png"),
+    ],
 )
 def test_show(name, picture, tmp_path, monkeypatch):
     monkeypatch.setattr("plasticnets.experiments.show._FRAMES", 2)
-    assert main(["show", str(Path(__file__).parent / "checkpoints/v1" / f"{name}.safetensors"), "--out", str(tmp_path)]) == 0
+    assert (
+        main(["show", str(Path(__file__).parent / "checkpoints/v1" / f"{name}.safetensors"), "--out", str(tmp_path)])
+        == 0
+    )
     assert len(list(tmp_path.rglob(picture))) == 1
 
 

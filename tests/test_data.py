@@ -9,7 +9,10 @@ PICTURE = np.array([[0, 51], [102, 255]], np.uint8)
 
 
 def test_the_sample_and_its_splits_are_balanced(sample):
-    assert np.bincount(sample.train_labels).tolist() == [500] * 10 and np.bincount(sample.test_labels).tolist() == [100] * 10
+    assert (
+        np.bincount(sample.train_labels).tolist() == [500] * 10
+        and np.bincount(sample.test_labels).tolist() == [100] * 10
+    )
     first, second = sample.split(70, 0), sample.split(70, 1)
     assert first[1].bincount().tolist() == [7] * 10 and not np.array_equal(first[0], second[0])
 
@@ -40,11 +43,23 @@ def test_a_folder_as_people_keep_it(tmp_path):
     for index, (name, mode) in enumerate(files.items()):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (5 + index, 20), "red").convert(mode).save(tmp_path / name)
-    for stray in ("notes.txt", "cats/Thumbs.db", "cats/._a.PNG", ".ipynb_checkpoints/x.png", "__MACOSX/y.png", "docs/z.txt"):
+    for stray in (
+        "notes.txt",
+        "cats/Thumbs.db",
+        "cats/._a.PNG",
+        ".ipynb_checkpoints/x.png",
+        "__MACOSX/y.png",
+        "docs/z.txt",
+    ):
         (tmp_path / stray).parent.mkdir(exist_ok=True)
         (tmp_path / stray).write_text("stray")
     images = data.load(str(tmp_path), image_size=8)
-    assert images.classes == ("cats", "dogs é") and images.train_images.shape == images.test_images.shape == (2, 3, 8, 8)
+    assert images.classes == ("cats", "dogs é") and images.train_images.shape == images.test_images.shape == (
+        2,
+        3,
+        8,
+        8,
+    )
     (tmp_path / "cats/broken.png").write_text("not a picture")
     with pytest.raises(ValueError, match="broken.png"):
         data.load(str(tmp_path))
@@ -56,11 +71,20 @@ def test_a_folder_as_people_keep_it(tmp_path):
 def test_torchvision_sets_load_from_a_folder(name, sample, tmp_path):
     (raw := tmp_path / name / "raw").mkdir(parents=True)
     for part in ("train", "t10k"):
-        for kind, array in [("images-idx3", sample.test_images[:5, 0]), ("labels-idx1", sample.test_labels[:5].astype("u1"))]:
+        for kind, array in [
+            ("images-idx3", sample.test_images[:5, 0]),
+            ("labels-idx1", sample.test_labels[:5].astype("u1")),
+        ]:
             header = np.array([0x800 + array.ndim, *array.shape], ">i4")
             (raw / f"{part}-{kind}-ubyte").write_bytes(header.tobytes() + array.tobytes())
     images = data.load(name, tmp_path)
-    assert np.array_equal(images.train_images, sample.test_images[:5]) and images.test_labels.tolist() == [7, 2, 1, 0, 4]
+    assert np.array_equal(images.train_images, sample.test_images[:5]) and images.test_labels.tolist() == [
+        7,
+        2,
+        1,
+        0,
+        4,
+    ]
 
 
 def test_cifar_is_turned_channels_first_and_a_failed_download_says_what_to_do(monkeypatch, tmp_path):

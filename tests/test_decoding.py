@@ -25,16 +25,23 @@ def test_the_whole_pipeline_trains_saves_and_classifies_a_file(sample, tmp_path)
     extractor = PAULA(maps=16).fit(train)
     before, names = extractor.filters, [f"digit {digit}" for digit in range(10)]
     model = Classifier(nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=[128])), classes=names)
-    loaders = DataLoader(TensorDataset(train, labels), 23, shuffle=True), DataLoader(TensorDataset(test[:200], test_labels[:200]), 99)
+    loaders = (
+        DataLoader(TensorDataset(train, labels), 23, shuffle=True),
+        DataLoader(TensorDataset(test[:200], test_labels[:200]), 99),
+    )
     fitting = trainer(tmp_path, max_epochs=5)
     fitting.fit(model, *loaders)
-    assert fitting.test(model, loaders[1], verbose=False)[0]["test/accuracy"] > 0.85 and torch.equal(extractor.filters, before)
+    assert fitting.test(model, loaders[1], verbose=False)[0]["test/accuracy"] > 0.85 and torch.equal(
+        extractor.filters, before
+    )
     expected = torch.cat(fitting.predict(model, loaders[1]))
 
     model.save(tmp_path / "model")
     Image.fromarray(test[0, 0].numpy()).resize((56, 56)).convert("RGB").save(tmp_path / "seven.JPG")
     loaded = Classifier.load(tmp_path / "model")
-    resumed = Classifier.load_from_checkpoint(fitting.checkpoint_callback.best_model_path, model=copy.deepcopy(model.model))
+    resumed = Classifier.load_from_checkpoint(
+        fitting.checkpoint_callback.best_model_path, model=copy.deepcopy(model.model)
+    )
     for twin in (loaded, resumed.eval()):
         torch.testing.assert_close(twin(test[:200]), expected)
     assert loaded.classify(tmp_path / "seven.JPG") == "digit 7"
@@ -72,7 +79,12 @@ def test_it_holds_no_passing_state(tmp_path):
     decoder.eval().save(tmp_path / "file")
     expected = decoder(x)
     decoder(100 * x)
-    for twin in (decoder, copy.deepcopy(decoder), pickle.loads(pickle.dumps(decoder)), SpikingDecoder.load(tmp_path / "file")):
+    for twin in (
+        decoder,
+        copy.deepcopy(decoder),
+        pickle.loads(pickle.dumps(decoder)),
+        SpikingDecoder.load(tmp_path / "file"),
+    ):
         assert torch.equal(twin(x), expected)
     torch.testing.assert_close(decoder(x[:1]), expected[:1])
     torch.testing.assert_close(torch.compile(decoder, backend="eager")(x), expected)
@@ -89,7 +101,10 @@ def test_it_standardises_features_of_any_scale():
     assert standard.mean().abs() < 0.05 and standard.std(0).norm() == pytest.approx(3.5, abs=0.1)
 
 
-@pytest.mark.parametrize(("features", "cause"), [(torch.zeros(2, 4), "shape"), (torch.zeros(5), "shape"), (torch.full((2, 5), torch.nan), "NaN")])
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [(torch.zeros(2, 4), "shape"), (torch.zeros(5), "shape"), (torch.full((2, 5), torch.nan), "NaN")],
+)
 def test_bad_features_are_refused(features, cause):
     with pytest.raises(ValueError, match=cause):
         SpikingDecoder(5)(features)

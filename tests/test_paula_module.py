@@ -33,7 +33,9 @@ def test_large_batches_are_taken_in_chunks(either, digits, monkeypatch):
 
 def test_the_seed_decides_and_the_global_generator_is_untouched(either, digits):
     before = torch.get_rng_state()
-    again, other = (PAULA(preset=either.preset, seed=seed).fit(torch.utils.data.TensorDataset(digits[:20])) for seed in (1, 2))
+    again, other = (
+        PAULA(preset=either.preset, seed=seed).fit(torch.utils.data.TensorDataset(digits[:20])) for seed in (1, 2)
+    )
     assert torch.equal(again(digits), either(digits)) and not torch.equal(other(digits), either(digits))
     assert torch.equal(torch.get_rng_state(), before)
 
@@ -79,7 +81,9 @@ def test_compile_and_export_pass_through_it(either, digits):
 
 def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
     """No graph break means no look at a value, and so no wait for a GPU."""
-    monkeypatch.setattr("plasticnets.paula.tick.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager"))
+    monkeypatch.setattr(
+        "plasticnets.paula.tick.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
+    )
     compiled = PAULA(preset=either.preset, seed=1, driver="compiled").fit(digits[:20])
     assert (compiled.run(digits[:2], 20).spikes != either.run(digits[:2], 20).spikes).float().mean() < 1e-4
 
@@ -113,7 +117,9 @@ def _train_as_rank(rank, folder, digits):
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     extractors = PAULA(seed=rank, maps=8).fit(digits), PAULA(preset="paper-dense", seed=rank)
     for extractor in extractors:
-        model = nn.parallel.DistributedDataParallel(nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=[8])))
+        model = nn.parallel.DistributedDataParallel(
+            nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=[8]))
+        )
         for part in digits[rank::2].split(5):
             model(part).sum().backward()
     torch.save([[each(digits) for each in extractors], model.module[1].layers[0].weight.grad], f"{folder}/{rank}")
@@ -122,7 +128,10 @@ def _train_as_rank(rank, folder, digits):
 
 def test_two_process_ddp(digits, tmp_path):
     context = multiprocessing.get_context("spawn")
-    ranks = [context.Process(target=_train_as_rank, args=(rank, tmp_path, digits[:20].clone()), daemon=True) for rank in range(2)]
+    ranks = [
+        context.Process(target=_train_as_rank, args=(rank, tmp_path, digits[:20].clone()), daemon=True)
+        for rank in range(2)
+    ]
     for action in ("start", "join"):
         for process in ranks:
             getattr(process, action)()

@@ -14,11 +14,19 @@ from plasticnets.paula.tick import SIGNALS
 
 @pytest.mark.parametrize(
     ("preset", "neurons", "synapses"),
-    [("paper-neuron", 1, 784), ("paper-dense", 144, 784 + 44 * 25), ("paper-conv", 970, 676 * 16 + 150 * 51 + 144 * 38)],
+    [
+        ("paper-neuron", 1, 784),
+        ("paper-dense", 144, 784 + 44 * 25),
+        ("paper-conv", 970, 676 * 16 + 150 * 51 + 144 * 38),
+    ],
 )
 def test_the_published_sizes(preset, neurons, synapses):
     network = PAULA(preset=preset)
-    assert (network.neurons, len(network.graph["synapse_neuron"]), network.out_features) == (neurons, synapses, 3 * neurons)
+    assert (network.neurons, len(network.graph["synapse_neuron"]), network.out_features) == (
+        neurons,
+        synapses,
+        3 * neurons,
+    )
 
 
 def test_layers_listen_to_what_they_should():
@@ -93,7 +101,9 @@ def test_saving_and_loading_changes_nothing(tmp_path_factory, arguments):
 
 
 def test_a_signal_arrives_after_its_delay():
-    network = PAULA.from_graph(synapse_neuron=[0], synapse_input=[0], synapse_delay=[3], synapse_weight=[1], synapse_offset=[1])
+    network = PAULA.from_graph(
+        synapse_neuron=[0], synapse_input=[0], synapse_delay=[3], synapse_weight=[1], synapse_offset=[1]
+    )
     assert network.run(torch.ones(1, 1), 4).potential.flatten().tolist() == pytest.approx([0, 0, 0, 2 * 0.96**3 / 20])
 
 

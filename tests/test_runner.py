@@ -24,7 +24,11 @@ def toss(seed, offset):
 
 def sweep(out, offset=1, name="high", **options):
     conditions = [Condition("low", toss, {"offset": 0}), Condition(name, toss, {"offset": offset}, control="low")]
-    folder = runner.run("toss", [Experiment("toss", "Tosses", conditions, range(3), [Measure("value", 3)])], Sweep(out=out, **{"jobs": 1} | options))
+    folder = runner.run(
+        "toss",
+        [Experiment("toss", "Tosses", conditions, range(3), [Measure("value", 3)])],
+        Sweep(out=out, **{"jobs": 1} | options),
+    )
     return folder, json.loads((folder / "results.json").read_text())["toss"]["conditions"]
 
 
@@ -45,7 +49,10 @@ def test_results_are_paired_logged_and_never_overwritten(tmp_path):
     assert sweep(tmp_path) == (folder, results) and not CALLS
 
 
-@pytest.mark.parametrize(("trouble", "raised", "redone"), [(KeyboardInterrupt(), KeyboardInterrupt, 3), (KeyError("lost"), ChildProcessError, 1)])
+@pytest.mark.parametrize(
+    ("trouble", "raised", "redone"),
+    [(KeyboardInterrupt(), KeyboardInterrupt, 3), (KeyError("lost"), ChildProcessError, 1)],
+)
 def test_a_stopped_or_failed_sweep_resumes_with_what_is_missing(tmp_path, trouble, raised, redone):
     TROUBLE[1, 1] = trouble
     with pytest.raises(raised):
@@ -60,7 +67,9 @@ def test_a_stopped_or_failed_sweep_resumes_with_what_is_missing(tmp_path, troubl
 
 def test_workers_give_the_same_results(tmp_path):
     folder, results = sweep(tmp_path / "two", jobs=2)
-    assert (folder / "toss/low/seed-0/process").read_text() != str(os.getpid()) and results == sweep(tmp_path / "one")[1]
+    assert (folder / "toss/low/seed-0/process").read_text() != str(os.getpid()) and results == sweep(tmp_path / "one")[
+        1
+    ]
 
 
 def test_names_stay_text(tmp_path, capsys):

@@ -96,7 +96,9 @@ def test_a_vector_loop_of_your_own_learns_as_learn_does(mode):
 
     env, calls = make(), []
     agent = SAPIN(make(), seed=1, imagination=50).learn(300, callback=lambda *_: not calls.append(0))
-    by_hand = SAPIN(observation_space=env.single_observation_space, action_space=env.single_action_space, seed=1, imagination=50)
+    by_hand = SAPIN(
+        observation_space=env.single_observation_space, action_space=env.single_action_space, seed=1, imagination=50
+    )
     play(by_hand, env, len(calls), seed=1)
     assert same(mind(agent), mind(by_hand))
 
@@ -116,14 +118,23 @@ OBSERVATION_SPACES = [
     spaces.Text(3),
     spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
 ]
-ACTION_SPACES = [spaces.Discrete(5, start=10), spaces.Box(np.float32([[0, -3]]), np.float32([[1, 7]])), spaces.Box(-2, 2, (1,), int)]
+ACTION_SPACES = [
+    spaces.Discrete(5, start=10),
+    spaces.Box(np.float32([[0, -3]]), np.float32([[1, 7]])),
+    spaces.Box(-2, 2, (1,), int),
+]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("index", range(len(OBSERVATION_SPACES)))
 def test_every_flattenable_space(index, preset, tmp_path):
     observed, actions = OBSERVATION_SPACES[index], ACTION_SPACES[index % 3]
-    agent = SAPIN(observation_space=observed, action_space=actions, preset=preset, **{"default": {"imagination": 5}}.get(preset, {}))
+    agent = SAPIN(
+        observation_space=observed,
+        action_space=actions,
+        preset=preset,
+        **{"default": {"imagination": 5}}.get(preset, {}),
+    )
     observed.seed(0)
     for step in range(230):
         assert agent.act(observed.sample()) in actions
@@ -140,7 +151,9 @@ def test_sb3_callbacks_and_logger(tmp_path):
     agent = SAPIN("CartPole-v1", seed=0)
     agent.set_logger(configure(str(tmp_path), ["csv"]))
     stop = callbacks.StopTrainingOnRewardThreshold(475)
-    evaluation = callbacks.EvalCallback(Monitor(gym.make("CartPole-v1")), stop, eval_freq=200, best_model_save_path=tmp_path, verbose=0)
+    evaluation = callbacks.EvalCallback(
+        Monitor(gym.make("CartPole-v1")), stop, eval_freq=200, best_model_save_path=tmp_path, verbose=0
+    )
     agent.learn(5000, callback=[evaluation, callbacks.CheckpointCallback(200, tmp_path)], progress_bar=True)
     assert agent.num_timesteps < 5000 and evaluation.best_mean_reward >= 475
     assert SAPIN.load(tmp_path / "best_model").num_timesteps == agent.num_timesteps
@@ -151,7 +164,11 @@ def test_sb3_callbacks_and_logger(tmp_path):
 
 def test_tensorboard_log(tmp_path):
     agent = SAPIN("CartPole-v1", preset="paper", seed=0, tensorboard_log=tmp_path).learn(200)
-    assert len(EventAccumulator(str(tmp_path / "SAPIN_1")).Reload().Scalars("rollout/ep_rew_mean")) == agent.num_episodes > 0
+    assert (
+        len(EventAccumulator(str(tmp_path / "SAPIN_1")).Reload().Scalars("rollout/ep_rew_mean"))
+        == agent.num_episodes
+        > 0
+    )
 
 
 @pytest.mark.parametrize(

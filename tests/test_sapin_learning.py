@@ -21,7 +21,10 @@ def test_it_solves_cartpole_and_stays_solved_without_further_thought(seed):
     assert score(agent.learn(10_000), "CartPole-v1") >= 475 and agent.imagined_steps == imagined
 
 
-@pytest.mark.parametrize(("task", "steps", "least"), [("MountainCar-v0", 2000, -160), ("Acrobot-v1", 1000, -200), ("Pendulum-v1", 2400, -800)])
+@pytest.mark.parametrize(
+    ("task", "steps", "least"),
+    [("MountainCar-v0", 2000, -160), ("Acrobot-v1", 1000, -200), ("Pendulum-v1", 2400, -800)],
+)
 def test_it_learns_from_each_kind_of_reward(task, steps, least):
     assert score(SAPIN(task, seed=0).learn(steps), task) > least
 

@@ -55,14 +55,17 @@ def test_a_wave_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("side", "towards", "away"), [(UP, (2, 1), (2, 3)), (RIGHT, (3, 2), (1, 2)), (DOWN, (2, 3), (2, 1)), (LEFT, (1, 2), (3, 2))]
+    ("side", "towards", "away"),
+    [(UP, (2, 1), (2, 3)), (RIGHT, (3, 2), (1, 2)), (DOWN, (2, 3), (2, 1)), (LEFT, (1, 2), (3, 2))],
 )
 def test_under_activated_cells_approach_and_over_activated_ones_retreat(side, towards, away):
     assert moved([(2, 2)], np.eye(4)[side], -0.5) == [towards]
     assert moved([(2, 2)], np.eye(4)[side], 0.5) == [away]
 
 
-@pytest.mark.parametrize(("desire", "whim", "place"), [(0.099, 0.025, (2, 2)), (0.1, 0.9, (2, 1)), (0.01, 0.024, (2, 1))])
+@pytest.mark.parametrize(
+    ("desire", "whim", "place"), [(0.099, 0.025, (2, 2)), (0.1, 0.9, (2, 1)), (0.01, 0.024, (2, 1))]
+)
 def test_a_cell_moves_from_desire_or_whim(desire, whim, place):
     assert moved([(2, 2)], [1, 0, 0, 0], -desire, (whim, NOT_RANDOM, 0.5)) == [place]
 
@@ -175,11 +178,24 @@ def test_the_published_layout():
     assert grid.positions[-2:].tolist() == [[8, 2], [8, 6]]
 
 
-@given(st.integers(0, 999), st.integers(2, 7), st.integers(4, 7), st.floats(0, 1), st.sampled_from(["desire", "least-variance"]))
+@given(
+    st.integers(0, 999),
+    st.integers(2, 7),
+    st.integers(4, 7),
+    st.floats(0, 1),
+    st.sampled_from(["desire", "least-variance"]),
+)
 def test_cells_never_collide_or_leave_and_values_stay_bounded(seed, width, height, fill, rule):
     cells = int(fill * (width * height - 6))
     settings = {"punishment": "failure", "learning_rate": 0.5, "move_rule": rule, "auto_lock": False}
-    agent = SAPIN(gym.make("CartPole-v1", max_episode_steps=12), preset="paper", seed=seed, grid_size=(width, height), cells=cells, **settings)
+    agent = SAPIN(
+        gym.make("CartPole-v1", max_episode_steps=12),
+        preset="paper",
+        seed=seed,
+        grid_size=(width, height),
+        cells=cells,
+        **settings,
+    )
     grid = agent.learn(200).grid
     assert len(np.unique(grid.positions, axis=0)) == cells + 6
     assert (grid.positions >= 0).all() and (grid.positions < (width, height)).all()

@@ -36,7 +36,9 @@ _A2C_PENDULUM = {"n_steps": 8, "gae_lambda": 0.9, "vf_coef": 0.4, "gamma": 0.9, 
 _A2C_PENDULUM |= {"use_sde": True, "policy_kwargs": {"log_std_init": -2, "ortho_init": False}}
 
 RECIPES = {
-    ("ppo", "CartPole-v1"): Recipe(100_000, _PPO_CARTPOLE | {"learning_rate": _falling(1e-3), "clip_range": _falling(0.2)}, 8),
+    ("ppo", "CartPole-v1"): Recipe(
+        100_000, _PPO_CARTPOLE | {"learning_rate": _falling(1e-3), "clip_range": _falling(0.2)}, 8
+    ),
     ("ppo", "Acrobot-v1"): Recipe(1_000_000, {"n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4}, 16, "all"),
     ("ppo", "MountainCar-v0"): Recipe(1_000_000, {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}, 16, "all"),
     ("ppo", "Pendulum-v1"): Recipe(100_000, _PPO_PENDULUM, 4),

@@ -7,7 +7,10 @@ from typing import Any
 from gymnasium.envs.classic_control import CartPoleEnv
 
 PHYSICS = ("length", "force_mag", "gravity")
-DEFAULT_CHANGES = {5_000: {"length": 1.5, "force_mag": 5.0}, 10_000: {"length": 0.3, "force_mag": -10.0, "gravity": 15.0}}
+DEFAULT_CHANGES = {
+    5_000: {"length": 1.5, "force_mag": 5.0},
+    10_000: {"length": 0.3, "force_mag": -10.0, "gravity": 15.0},
+}
 
 
 class ChangingCartPole(CartPoleEnv):

@@ -25,8 +25,12 @@ def find_landscapes(potential: Any, window: Any, labels: Any) -> Landscapes:
     if len(np.unique(labels)) < 2:
         raise ValueError("labels must hold at least two classes")
     margins = [0.05 * np.ptp(values) or 1.0 for values in (window, potential)]
-    edges = [np.linspace(v.min() - m, v.max() + m, _BINS + 1) for v, m in zip((window, potential), margins, strict=True)]
-    counts = [np.histogram2d(window[labels == c].ravel(), potential[labels == c].ravel(), edges)[0] for c in np.unique(labels)]
+    edges = [
+        np.linspace(v.min() - m, v.max() + m, _BINS + 1) for v, m in zip((window, potential), margins, strict=True)
+    ]
+    counts = [
+        np.histogram2d(window[labels == c].ravel(), potential[labels == c].ravel(), edges)[0] for c in np.unique(labels)
+    ]
     densities = np.array([gaussian_filter(count, 2.0) / count.sum() for count in counts])
     distances = [np.abs(a - b).sum() / 2 for index, a in enumerate(densities) for b in densities[:index]]
     windows, potentials = ((edge[1:] + edge[:-1]) / 2 for edge in edges)

@@ -27,7 +27,9 @@ def find_stability(series: Any) -> Stability:
     swings = signal.detrend(late)
     drift = float(np.ptp(late - swings) / max(swings.std(), 1e-300))
     lags = np.arange(len(late) // 3)
-    correlation = signal.correlate(swings, swings)[len(late) - 1 + lags] / (len(late) - lags) / max(swings.var(), 1e-300)
+    correlation = (
+        signal.correlate(swings, swings)[len(late) - 1 + lags] / (len(late) - lags) / max(swings.var(), 1e-300)
+    )
     correlation[~np.maximum.accumulate(correlation < 0)] = 0
     regularity = float(min(correlation.max(), 1))
     if drift > 2 or regularity < _REGULAR:

@@ -107,7 +107,9 @@ class SpikingDecoder(nn.Module):
     def _standardised(self, features: Tensor) -> Tensor:
         features, width = as_tensor("features", features), self.in_features
         if features.ndim not in (2, 3) or features.shape[-1] != width or 0 in features.shape[1:]:
-            raise ValueError(f"features must have shape (batch, {width}) or (batch, ticks, {width}), not {tuple(features.shape)}")
+            raise ValueError(
+                f"features must have shape (batch, {width}) or (batch, ticks, {width}), not {tuple(features.shape)}"
+            )
         if not torch.compiler.is_compiling():
             check_values("features", as_float(features))
         if self.training and not self._calibrated and torch.is_grad_enabled():

@@ -29,7 +29,11 @@ class _Linear(torch.autograd.Function):
 
 def linear(layer: Any, x: Tensor) -> Tensor:
     """`layer(x)`"""
-    plain = x.is_cpu and x.dtype == torch.float32 and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+    plain = (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+    )
     if not (plain and torch.backends.mkl.is_available() and x.numel() * layer.out_features >= _WORTHWHILE):
         return layer(x)
     return _Linear.apply(x.flatten(0, -2), layer.weight, layer.bias).unflatten(0, x.shape[:-1])

@@ -102,7 +102,11 @@ def train(seed: int, agent: str, env: str, threshold: float, steps: int | None, 
     final = returns_of(learner, protocol.make_test_env, EPISODES, [seed, 0, 2])
     solved = protocol.solved or (None, None, None)
     measures = {"solved %": protocol.solved is not None, "steps to solve": solved[0], "seconds to solve": solved[1]}
-    measures |= {"final return": final.mean(), "steps taken": protocol.steps, "solved at the end": final.mean() >= threshold}
+    measures |= {
+        "final return": final.mean(),
+        "steps taken": protocol.steps,
+        "solved at the end": final.mean() >= threshold,
+    }
     if getattr(learner, "imagined_steps", 0):
         measures["imagined steps to solve"] = solved[2]
     outcome = Outcome(measures, protocol.curves)
@@ -119,7 +123,13 @@ class Protocol:
     """Counts every real step, and evaluates off the clock at geometrically spaced counts."""
 
     def __init__(
-        self, env: str, seed: int, threshold: float, limit: float, stop_when_solved: bool, first_evaluation: float = FIRST_EVALUATION
+        self,
+        env: str,
+        seed: int,
+        threshold: float,
+        limit: float,
+        stop_when_solved: bool,
+        first_evaluation: float = FIRST_EVALUATION,
     ) -> None:
         self.env, self.seed, self.threshold, self.limit = env, seed, threshold, limit
         self.stop_when_solved, self.due = stop_when_solved, first_evaluation
@@ -153,7 +163,9 @@ class Protocol:
         seconds, self.evaluated_at = time.perf_counter() - self.started, self.steps
         returns = returns_of(self.agent, self.make_test_env, SCREENING_EPISODES, [self.seed, self.steps, 0])
         # The full evaluation is spared only where a few episodes already rule success out.
-        if not self.solved and returns.mean() + 3 * returns.std(ddof=1) / math.sqrt(len(returns)) >= self.threshold - 0.05 * abs(self.threshold):
+        if not self.solved and returns.mean() + 3 * returns.std(ddof=1) / math.sqrt(
+            len(returns)
+        ) >= self.threshold - 0.05 * abs(self.threshold):
             returns = returns_of(self.agent, self.make_test_env, EPISODES, [self.seed, self.steps, 1])
             if returns.mean() >= self.threshold:
                 self.solved = self.steps, seconds, getattr(self.agent, "imagined_steps", 0)

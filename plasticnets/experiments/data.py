@@ -40,7 +40,10 @@ def load(name: str, root: Path = Path("data"), image_size: int = 32) -> Images:
     key = name.lower().replace("-", "").replace("_", "")
     if key == "sample":
         with (resources.files(__package__) / "mnist_sample.npz").open("rb") as file, np.load(file) as arrays:
-            images, labels = [arrays[f"{part}_images"] for part in ("train", "test")], [arrays[f"{part}_labels"].astype(int) for part in ("train", "test")]
+            images, labels = (
+                [arrays[f"{part}_images"] for part in ("train", "test")],
+                [arrays[f"{part}_labels"].astype(int) for part in ("train", "test")],
+            )
         return Images(images[0], labels[0], images[1], labels[1], tuple("0123456789"))
     if key in TORCHVISION:
         if Path(name).is_dir() and Path(name).resolve() != root.resolve() and not (Path(name) / "raw").is_dir():

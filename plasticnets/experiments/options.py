@@ -40,7 +40,14 @@ class Sweep:
     """The address of a Ray cluster on which to run."""
 
     def __post_init__(self) -> None:
-        for name, high in {"jobs": 10_000, "threads": 1024, "seeds": 10_000, "steps": 10**10, "epochs": 10_000, "train_size": 10**9}.items():
+        for name, high in {
+            "jobs": 10_000,
+            "threads": 1024,
+            "seeds": 10_000,
+            "steps": 10**10,
+            "epochs": 10_000,
+            "train_size": 10**9,
+        }.items():
             if getattr(self, name, None) is not None:
                 checks.integer(f"--{name.replace('_', '-')}", getattr(self, name), 1, high)
 

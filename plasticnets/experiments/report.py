@@ -27,7 +27,9 @@ def summarise(experiment: Experiment, finished: dict[tuple[str, int], dict[str, 
         runs = {seed: finished[condition.name, seed] for seed in experiment.seeds if (condition.name, seed) in finished}
         entry: dict[str, Any] = {"runs": runs, "missing_seeds": [seed for seed in experiment.seeds if seed not in runs]}
         entry["estimates"] = {
-            measure.name: estimate([run[measure.name] for run in runs.values() if measure.name in run], measure.statistic)._asdict()
+            measure.name: estimate(
+                [run[measure.name] for run in runs.values() if measure.name in run], measure.statistic
+            )._asdict()
             for measure in experiment.measures
         }
         if condition.published:
@@ -80,8 +82,16 @@ def print_directions(folder: Path) -> None:
 
 
 def write_tensorboard(place: Path, outcome: Outcome) -> None:
-    values = [(step, Summary.Value(tag=tag, simple_value=value)) for tag, curve in outcome.curves.items() for step, value in curve]
-    values += [(0, Summary.Value(tag=f"result/{name}", simple_value=value)) for name, value in outcome.measures.items() if value is not None]
+    values = [
+        (step, Summary.Value(tag=tag, simple_value=value))
+        for tag, curve in outcome.curves.items()
+        for step, value in curve
+    ]
+    values += [
+        (0, Summary.Value(tag=f"result/{name}", simple_value=value))
+        for name, value in outcome.measures.items()
+        if value is not None
+    ]
     for name, content in outcome.files.items():
         if Path(name).suffix in (".png", ".gif"):
             width, height = Image.open(io.BytesIO(content)).size

@@ -53,7 +53,9 @@ def run(name: str, experiments: Sequence[Experiment], sweep: Sweep) -> Path:
         write_atomically(folder / "results.json", json.dumps(results, indent=1, allow_nan=False).encode())
     report.print_directions(folder)
     if failures:
-        raise ChildProcessError(f"{len(failures)} of the runs failed, and the same command retries them. First: {failures[0]}")
+        raise ChildProcessError(
+            f"{len(failures)} of the runs failed, and the same command retries them. First: {failures[0]}"
+        )
     return folder
 
 
@@ -61,7 +63,10 @@ def _complete(runs: list[Run], title: str, sweep: Sweep) -> list[str]:
     missing, failures = [run for run in runs if not _is_done(run[0])], []
     if not missing:
         return []
-    with _backend(sweep, len(missing)), tqdm(desc=title, total=len(runs), initial=len(runs) - len(missing), unit="run") as bar:
+    with (
+        _backend(sweep, len(missing)),
+        tqdm(desc=title, total=len(runs), initial=len(runs) - len(missing), unit="run") as bar,
+    ):
         calls = (joblib.delayed(_attempt)(index, *run[1:], sweep.threads) for index, run in enumerate(missing))
         for index, result in joblib.Parallel(return_as="generator_unordered", batch_size=1)(calls):
             place = missing[index][0]

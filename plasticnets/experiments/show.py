@@ -44,7 +44,9 @@ def declare(options: Show) -> list[Experiment]:
         description, run, names = str(model), _show_network, ["neurons", "spikes", "predicted class"]
         extractor = _parts(model)[0]
         if extractor is not None:
-            arguments["image"] = read_image(options.image, extractor.input_shape) if options.image else _stand_in(extractor)
+            arguments["image"] = (
+                read_image(options.image, extractor.input_shape) if options.image else _stand_in(extractor)
+            )
             extractor(torch.from_numpy(arguments["image"][None]))  # refuses if it was never fitted
     print("\n".join(map(printable, description.splitlines())))
     conditions, measures = [Condition(kind, run, arguments)], [Measure(name, 0) for name in names]
@@ -56,7 +58,12 @@ def _stand_in(extractor: PAULA) -> np.ndarray:
     if len(extractor.input_shape) == 1:
         return np.random.default_rng(0).random(extractor.input_shape, np.float32)
     digit = torch.from_numpy(data.load("sample").test_images[:1])
-    return torch.nn.functional.interpolate(digit, extractor.input_shape[-2:])[0, 0].expand(extractor.input_shape).numpy().copy()
+    return (
+        torch.nn.functional.interpolate(digit, extractor.input_shape[-2:])[0, 0]
+        .expand(extractor.input_shape)
+        .numpy()
+        .copy()
+    )
 
 
 def _parts(model: Any) -> tuple[PAULA | None, SpikingDecoder | None]:
@@ -130,4 +137,6 @@ def pictures_of(extractor: PAULA, x: Tensor) -> dict[str, bytes]:
     files["windows.png"] = png(paula.traces, shortening, "shortening of the window")
     senders = np.append(inputs + graph["terminal_neuron"], 0)[graph["synapse_terminal"]]
     senders = np.where(graph["synapse_input"] < 0, senders, graph["synapse_input"])
-    return files | {"graph.png": png(paula.graph, senders, inputs + graph["synapse_neuron"], graph["synapse_weight"], inputs)}
+    return files | {
+        "graph.png": png(paula.graph, senders, inputs + graph["synapse_neuron"], graph["synapse_weight"], inputs)
+    }

@@ -24,6 +24,7 @@ EXTRACTORS: dict[str, dict[str, Any]] = {
     **{preset: {"preset": preset} for preset in ("paper-neuron", "paper-dense", "paper-conv")},
 }
 NETWORKS = {"mlp": networks.mlp, "cnn": networks.cnn}
+RECIPES = {"mlp": {"learning_rate": 2e-3}}  # on validation images, the others did better with the default
 CONTENDERS = (*EXTRACTORS, "pixels", *NETWORKS)
 
 
@@ -42,9 +43,16 @@ def declare(options: Vision) -> list[Experiment]:
             PAULA(images.train_images.shape[1:], **EXTRACTORS[name])  # refuses images that it cannot take
         arguments = {"extractor": EXTRACTORS[name]} if name in EXTRACTORS else {"network": name}
         control = "frozen" if name == "paula" else "pixels" if name.startswith("paper") else None
-        conditions.append(Condition(name, classify, shared | arguments, control if control in options.contenders else None))
+        conditions.append(
+            Condition(name, classify, shared | arguments, control if control in options.contenders else None)
+        )
     scored = f"{len(images.test_labels):,} {'validation' if options.validation else 'test'} images"
-    measures = [Measure("accuracy %", 2), Measure("training images", 0), Measure("seconds"), Measure("of which features")]
+    measures = [
+        Measure("accuracy %", 2),
+        Measure("training images", 0),
+        Measure("seconds"),
+        Measure("of which features"),
+    ]
     title = f"{options.dataset}: {shared['epochs']} epochs, {scored}"
     return [Experiment("vision", title, conditions, range(options.seeds), measures)]
 
@@ -79,12 +87,14 @@ def classify(
         train, test = train.flatten(1), test.flatten(1)
         model = SpikingDecoder(math.prod(train.shape[1:]), count, **decoder or {})
     watched = test[:1000], test_labels[:1000]
-    curves = training.train(model, training.Batches(train, labels), epochs, watched)
+    curves = training.train(model, training.Batches(train, labels), epochs, watched, **RECIPES.get(network, {}))
     logits = training.logits_of(model, test)
     measures |= {"accuracy %": training.accuracy(logits, test_labels), "seconds": time.perf_counter() - started}
 
     outcome = Outcome(measures, curves)
-    outcome.files["confusion.png"] = png(classes.confusion, test_labels.numpy(), logits.argmax(1).numpy(), images.classes)
+    outcome.files["confusion.png"] = png(
+        classes.confusion, test_labels.numpy(), logits.argmax(1).numpy(), images.classes
+    )
     if features is None:
         weights = {name: value.contiguous() for name, value in model.state_dict().items()}
         outcome.files["model.safetensors"] = safetensors.torch.save(weights)

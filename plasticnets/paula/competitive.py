@@ -98,7 +98,9 @@ class CompetitiveNetwork(Network):
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         counted = kind == "summary" and inputs.shape[1] == 1 and self.driver == "auto" and inputs.is_cpu
-        return 0 if counted else (self.neurons + self.settings.ticks * self.out_features) // (1 if inputs.is_cpu else 16)
+        return (
+            0 if counted else (self.neurons + self.settings.ticks * self.out_features) // (1 if inputs.is_cpu else 16)
+        )
 
     def _respond(self, inputs: Tensor, counted: bool) -> Tensor:
         """Pooled spike counts (batch, out_features), or else the level of each current (batch, neurons)."""

@@ -51,7 +51,11 @@ def constants_of(settings: NeuronSettings) -> Constants:
         values += unless("frozen_thresholds", *settings.b_sensitivity)
         values += unless("frozen_window", *settings.window_sensitivity, settings.cooldown)
         values += [settings.rate_decay, 1 - settings.rate_decay, *unless("no_retrograde", settings.eta_retro)]
-        values += [1 if "no_stdp" in settings.ablations else -1, settings.rule == "error_correcting", settings.input_gain]
+        values += [
+            1 if "no_stdp" in settings.ablations else -1,
+            settings.rule == "error_correcting",
+            settings.input_gain,
+        ]
     return Constants(*map(float, values))
 
 
@@ -124,7 +128,9 @@ def dendrite(signal: Values, weight: Values, offset: Values, transmission: Value
 
 
 @equation
-def soma(potential: Values, since: Values, current: Values, r: Values, b: Values, k: Constants) -> tuple[Values, Values]:
+def soma(
+    potential: Values, since: Values, current: Values, r: Values, b: Values, k: Constants
+) -> tuple[Values, Values]:
     """The new potential and the ticks since the last spike, which is 0 where the neuron fires now."""
     since = since + real(1)
     potential = clip(potential + (current - potential) / k.tau, -1000.0, 1000.0)

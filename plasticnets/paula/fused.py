@@ -96,7 +96,9 @@ def _run(
             values[M_SQUARED, :external] = m_0 * m_0 + m_1 * m_1
         _scale(wiring.external_receptors[0], m_0, work[BOUND_0])
         _scale(wiring.external_receptors[1], m_1, work[BOUND_1])
-        active = _pack_internal(wiring, cells[4], weights, terminals, inputs.shape[1], fired, work, values, places, external)
+        active = _pack_internal(
+            wiring, cells[4], weights, terminals, inputs.shape[1], fired, work, values, places, external
+        )
         if now > _SPARE_ROWS * neurons:
             _copy(line[now:], line)
             line[len(line) - now :] = 0
@@ -129,7 +131,9 @@ def _scale(source: np.ndarray, factor: float, target: np.ndarray) -> None:
 
 
 @kernel()
-def _pack(wiring: Wiring, synapse: int, signal: float, weights: np.ndarray, values: np.ndarray, places: np.ndarray, at: int) -> None:
+def _pack(
+    wiring: Wiring, synapse: int, signal: float, weights: np.ndarray, values: np.ndarray, places: np.ndarray, at: int
+) -> None:
     row = uint64(at)
     values[SIGNAL, row], values[WEIGHT, row] = signal, weights[synapse]
     values[OFFSET, row], values[TRANSMISSION, row] = wiring.synapse_offset[synapse], wiring.transmission[synapse]
@@ -187,7 +191,9 @@ def _pack_internal(
 @kernel()
 def _send(values: np.ndarray, places: np.ndarray, count: int, line: np.ndarray) -> None:
     for at in range(count):
-        values[SCRATCH, at] = eq.dendrite(values[SIGNAL, at], values[WEIGHT, at], values[OFFSET, at], values[TRANSMISSION, at])
+        values[SCRATCH, at] = eq.dendrite(
+            values[SIGNAL, at], values[WEIGHT, at], values[OFFSET, at], values[TRANSMISSION, at]
+        )
     for at in range(count):
         line[places[SLOT, at]] += values[SCRATCH, at]
 
@@ -227,7 +233,9 @@ def _adapt(k: Constants, signs: np.ndarray, values: np.ndarray, places: np.ndarr
     for at in range(count):
         weight = values[WEIGHT, at]
         error = values[ERROR, at] = values[SIGNAL, at] - weight
-        values[WEIGHT, at] = eq.adapted(weight, error, values[OFFSET, at], values[M_SQUARED, at], values[SCRATCH, at], k)
+        values[WEIGHT, at] = eq.adapted(
+            weight, error, values[OFFSET, at], values[M_SQUARED, at], values[SCRATCH, at], k
+        )
 
 
 @kernel()
@@ -238,7 +246,14 @@ def _unpack_weights(values: np.ndarray, places: np.ndarray, start: int, stop: in
 
 @kernel()
 def _feed_back(
-    wiring: Wiring, k: Constants, inputs: int, values: np.ndarray, places: np.ndarray, start: int, stop: int, terminals: np.ndarray
+    wiring: Wiring,
+    k: Constants,
+    inputs: int,
+    values: np.ndarray,
+    places: np.ndarray,
+    start: int,
+    stop: int,
+    terminals: np.ndarray,
 ) -> None:
     for at in range(uint64(start), uint64(stop)):
         terminal, step = uint64(wiring.source[places[SYNAPSE, at]] - inputs), k.eta_retro * values[SCRATCH, at]
@@ -246,11 +261,15 @@ def _feed_back(
             terminals[row, terminal] = eq.corrected(terminals[row, terminal], values[ERROR + row, at], step)
     for at in range(uint64(start), uint64(stop)):
         t = uint64(wiring.source[places[SYNAPSE, at]] - inputs)
-        terminals[0, t], terminals[1, t], terminals[2, t] = eq.bounded_terminal(terminals[0, t], terminals[1, t], terminals[2, t])
+        terminals[0, t], terminals[1, t], terminals[2, t] = eq.bounded_terminal(
+            terminals[0, t], terminals[1, t], terminals[2, t]
+        )
 
 
 @kernel()
-def _read_out(readout: np.ndarray, spikes: np.ndarray, potential: np.ndarray, window: np.ndarray, out: np.ndarray) -> None:
+def _read_out(
+    readout: np.ndarray, spikes: np.ndarray, potential: np.ndarray, window: np.ndarray, out: np.ndarray
+) -> None:
     count = len(readout)
     for part, source in enumerate((spikes, potential, window)):
         target = out[part * count :]

@@ -32,7 +32,9 @@ def unlearned(channels: int, patch_size: int, maps: int, rng: np.random.Generato
     weights = rng.normal(size=(maps, patch_size))
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     arrays = np.zeros((2, channels)), np.zeros((patch_size,) * 2), weights, np.ones(maps), np.zeros(())
-    return Learned(np.zeros(2, np.int64), *[a.astype(np.float32) for a in (*arrays, np.ones((2, channels)), 0 * weights.T)])
+    return Learned(
+        np.zeros(2, np.int64), *[a.astype(np.float32) for a in (*arrays, np.ones((2, channels)), 0 * weights.T)]
+    )
 
 
 def sample_patches(batches: Iterable[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -96,7 +98,9 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
     currents -= inhibition * np.maximum(currents, 0).mean(axis=1, keepdims=True)
     power = _blend(old.power, np.square(np.maximum(currents, 0)).mean(), share)
     filters *= _TYPICAL_CURRENT / np.sqrt(max(power, 1e-12))
-    return learned._replace(covariance=covariance, weights=weights.T, thresholds=thresholds, power=power, filters=filters)
+    return learned._replace(
+        covariance=covariance, weights=weights.T, thresholds=thresholds, power=power, filters=filters
+    )
 
 
 def _blend(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:

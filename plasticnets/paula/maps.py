@@ -82,7 +82,9 @@ def pooled(maps: Maps, values: Tensor) -> Tensor:
 
 
 @kernel(allocates=True)
-def respond(maps: Maps, images: np.ndarray, table: np.ndarray, out: np.ndarray, pool: bool, start: int, stop: int) -> None:
+def respond(
+    maps: Maps, images: np.ndarray, table: np.ndarray, out: np.ndarray, pool: bool, start: int, stop: int
+) -> None:
     """The fused driver. `out` (batch, rows, columns, maps + 2) gets each neuron's entry in `table`, pooled or not."""
     _, channels, height, width = images.shape
     size, (taps, count) = maps.kernel_size, maps.filters.shape
@@ -99,11 +101,15 @@ def respond(maps: Maps, images: np.ndarray, table: np.ndarray, out: np.ndarray, 
         _patch_moments(pixels, offsets, moments)
         out[sample] = 0
         for y in range(height):
-            _respond_in_row(maps, pixels, offsets, moments, y * padded.shape[2], table, currents, row if pool else out[sample, y])
+            _respond_in_row(
+                maps, pixels, offsets, moments, y * padded.shape[2], table, currents, row if pool else out[sample, y]
+            )
             if pool:
                 narrowed[:] = 0
                 _add_to_pools(maps.column_pools, row, narrowed)
-                _add_to_pools(maps.row_pools[:, y : y + 1], narrowed.reshape(1, -1), out[sample].reshape(len(maps.row_pools), -1))
+                _add_to_pools(
+                    maps.row_pools[:, y : y + 1], narrowed.reshape(1, -1), out[sample].reshape(len(maps.row_pools), -1)
+                )
 
 
 @kernel()

@@ -184,7 +184,9 @@ class PAULA(nn.Module):
             ticks = self.settings.ticks if ticks is None else checks.integer("ticks", ticks, 1, MAX_TICKS)
             return x.reshape(x.shape[0], 1, self.input_size), ticks
         if ticks not in (None, x.shape[1]) or not x.shape[1]:
-            raise ValueError(f"input of shape {tuple(x.shape)} is a series of {x.shape[1]} ticks, not {ticks or 'one or more'}")
+            raise ValueError(
+                f"input of shape {tuple(x.shape)} is a series of {x.shape[1]} ticks, not {ticks or 'one or more'}"
+            )
         return x.reshape(x.shape[0], x.shape[1], self.input_size), x.shape[1]
 
     def _checked(self, series: Tensor) -> Tensor:
@@ -201,7 +203,9 @@ class PAULA(nn.Module):
             return _NO_MODULATORS if series.is_cpu else _NO_MODULATORS.to(device)
         values, batch = as_float(as_tensor("modulators", given)).to(device), len(series)
         if values.shape not in ((2,), (batch, 2), (batch, ticks, 2), (1, ticks, 2)):
-            raise ValueError(f"modulators must have shape (2,), ({batch}, 2) or ({batch}, {ticks}, 2), not {tuple(values.shape)}")
+            raise ValueError(
+                f"modulators must have shape (2,), ({batch}, 2) or ({batch}, {ticks}, 2), not {tuple(values.shape)}"
+            )
         check_values("modulators", values)
         return values if values.ndim == 3 else values.reshape(-1, 1, 2)
 
@@ -223,7 +227,9 @@ class PAULA(nn.Module):
     def _describe(self) -> dict[str, Any]:
         settings = dataclasses.asdict(self.settings)
         if isinstance(self.settings, PaperSettings):
-            settings["layers"] = [[type(layer).__name__, *map(_plain, dataclasses.astuple(layer))] for layer in self.settings.layers]
+            settings["layers"] = [
+                [type(layer).__name__, *map(_plain, dataclasses.astuple(layer))] for layer in self.settings.layers
+            ]
         return {"input_shape": self.input_shape, "preset": self.preset, "seed": self.seed, "settings": settings}
 
     def state(self) -> dict[str, Any]:

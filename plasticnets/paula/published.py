@@ -57,7 +57,9 @@ class PublishedNetwork(Network):
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         """Roughly how many values `simulate` holds for each sample, besides its input and result."""
-        return 0 if self.driver == "auto" and inputs.is_cpu else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
+        return (
+            0 if self.driver == "auto" and inputs.is_cpu else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
+        )
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
@@ -71,7 +73,9 @@ class PublishedNetwork(Network):
         inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), inputs.new_zeros(batch, self.out_features)
         for now in range(ticks):
-            state, signals = step(wiring, self.constants, state, inputs[:, now].contiguous(), modulators[:, now].contiguous())
+            state, signals = step(
+                wiring, self.constants, state, inputs[:, now].contiguous(), modulators[:, now].contiguous()
+            )
             values = dict(zip(SIGNALS, signals, strict=True))
             if "features" in record or "summary" in record:
                 parts = *signals[:2], eq.shortening(values["window"], wiring.window_min, wiring.window_max)
@@ -101,4 +105,6 @@ class PublishedNetwork(Network):
         after = room(batch) if carry else None
         in_parallel(work, batch, ticks * len(wiring.slot))
         results = {"features": features, "summary": summary} | {name: traces[row] for row, name in enumerate(signals)}
-        return {name: torch.from_numpy(results[name]) for name in record}, after and State(*map(torch.from_numpy, after))
+        return {name: torch.from_numpy(results[name]) for name in record}, after and State(
+            *map(torch.from_numpy, after)
+        )

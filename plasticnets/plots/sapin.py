@@ -19,7 +19,9 @@ _SIDES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 def _board(network: "Grid", ax: Axes | None, title: str, sources: str = "input") -> tuple[Axes, float]:
     """The empty places, and a frame around each input and output. Also returns the area of a cell's marker."""
     width, height = network.size
-    ax = axes(ax, title=title, xlabel="x", ylabel="y", xlim=(-0.6, width - 0.4), ylim=(height - 0.4, -0.6), aspect="equal")
+    ax = axes(
+        ax, title=title, xlabel="x", ylabel="y", xlim=(-0.6, width - 0.4), ylim=(height - 0.4, -0.6), aspect="equal"
+    )
     ax.locator_params(integer=True)
     area = (140 / max(width, height)) ** 2
     ax.scatter(*np.indices((width, height)).reshape(2, -1), s=3, c="0.7")
@@ -41,7 +43,17 @@ def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
     senders = slice(network.processing.stop)
     for side, marker in enumerate("^>v<"):
         places, values = network.positions[senders] + 0.2 * _SIDES[side], network.strengths[senders, side]
-        shown = ax.scatter(*places.T, s=area / 4, c=values, marker=marker, cmap=SIGNED, vmin=-1, vmax=1, edgecolors="0.2", linewidths=0.4)  # type: ignore[misc]
+        shown = ax.scatter(
+            *places.T,
+            s=area / 4,
+            c=values,
+            marker=marker,
+            cmap=SIGNED,
+            vmin=-1,
+            vmax=1,
+            edgecolors="0.2",
+            linewidths=0.4,
+        )  # type: ignore[misc]
     colour_bar(ax, shown, "strength")
     return ax
 

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np

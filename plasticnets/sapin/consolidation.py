@@ -66,7 +66,11 @@ class Roster:
         self.best, self.proven = record, True
 
     def state(self) -> dict[str, Any]:
-        return {"best": self.best.state(), "proven": self.proven, "challenger": self.challenger and self.challenger.state()}
+        return {
+            "best": self.best.state(),
+            "proven": self.proven,
+            "challenger": self.challenger and self.challenger.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.best, self.proven = Record.restore(state["best"], self.best.grid), checks.flag("proven", state["proven"])

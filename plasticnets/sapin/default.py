@@ -9,9 +9,9 @@ from plasticnets import checks
 from plasticnets.sapin import preference, temporal
 from plasticnets.sapin.consolidation import PROOF, Roster
 from plasticnets.sapin.episode import Episode
-from plasticnets.sapin.grid import Grid, grid_state, rescaled, restore_grid
+from plasticnets.sapin.grid import Grid, grid_state, restore_grid
 from plasticnets.sapin.imagination import World
-from plasticnets.sapin.memory import CAPACITY, Memory, Transitions
+from plasticnets.sapin.memory import Memory, Transitions
 from plasticnets.sapin.preference import EXPLORE, FINISH, REWARD, STAY
 from plasticnets.sapin.proposals import Proposer
 from plasticnets.sapin.search import Search
@@ -110,7 +110,9 @@ class DefaultLearner:
         if self.model is None or self.aim == EXPLORE or len(opening.ages) < 5:
             return False
         errors = temporal.errors(self.model, opening)
-        slight = 1e-9 + 0.05 * np.append((fresh.following - fresh.observations).std(axis=0), np.abs(fresh.rewards).mean())
+        slight = 1e-9 + 0.05 * np.append(
+            (fresh.following - fresh.observations).std(axis=0), np.abs(fresh.rewards).mean()
+        )
         if len(self.usual_errors) and (errors > 5 * self.usual_errors.max(axis=0) + slight).any(axis=1).mean() > 0.5:
             known = self.memory.latest().select(slice(max(0, self.memory.count - self.unreflected)))
             return temporal.contradicted(self.model, known, opening, slight)
@@ -173,4 +175,6 @@ class DefaultLearner:
         self.elite = [restore_grid(grid, self.grid) for grid in state["elite"]]
         self.roster.restore(state["roster"])
         self.memory.restore(state["memory"])
-        self.model = None if state["model"] is None else temporal.restore_model(state["model"], codec.size, codec.action_size)
+        self.model = (
+            None if state["model"] is None else temporal.restore_model(state["model"], codec.size, codec.action_size)
+        )

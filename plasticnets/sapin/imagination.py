@@ -85,7 +85,13 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
             elif preference.aim == REWARD:
                 surprise += best_step - min(max(outputs[size], preference.lowest_reward), preference.highest_reward)
             else:
-                surprise += min(np.log(1 + distance) / 8, 1.0) if preference.aim == STAY else near if preference.aim == EXPLORE else 1.0
+                surprise += (
+                    min(np.log(1 + distance) / 8, 1.0)
+                    if preference.aim == STAY
+                    else near
+                    if preference.aim == EXPLORE
+                    else 1.0
+                )
                 closeness += near
             if ended and preference.aim != EXPLORE or total + surprise > limits[start]:
                 break

@@ -73,13 +73,15 @@ class Proposer:
         spread = 0.05 * 20**size
         cells = len(grid.gains)
         count = 6 * cells + grid.receptors.size
-        noise = self.rng.normal(0, spread, count) * (self.rng.random(count) < 0.05 ** share)
+        noise = self.rng.normal(0, spread, count) * (self.rng.random(count) < 0.05**share)
         noise[6 * cells + int(pick * grid.receptors.size)] += self.rng.normal(0, spread)  # one sure to matter
         traits = noise[: 6 * cells].reshape(cells, 6)
         _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], noise[6 * cells :].reshape(grid.receptors.shape))
 
 
-def _shift(grid: Grid, strengths: np.ndarray, expectations: np.ndarray, gains: np.ndarray, receptors: np.ndarray) -> None:
+def _shift(
+    grid: Grid, strengths: np.ndarray, expectations: np.ndarray, gains: np.ndarray, receptors: np.ndarray
+) -> None:
     (grid.strengths + strengths).clip(-1, 1, out=grid.strengths)
     (grid.gains * np.exp(gains)).clip(0.1, 30, out=grid.gains)
     grid.expectations[:] += expectations

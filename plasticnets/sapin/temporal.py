@@ -92,7 +92,9 @@ def contradicted(model: TemporalModel, known: Transitions, fresh: Transitions, s
     """Whether the model fails on `fresh` where it fits `known`. Far from what it knows, an error is mere novelty."""
     places = _design(model.scaling, known.observations, known.actions)
     failures = 0
-    for place, error in zip(_design(model.scaling, fresh.observations, fresh.actions), errors(model, fresh), strict=True):
+    for place, error in zip(
+        _design(model.scaling, fresh.observations, fresh.actions), errors(model, fresh), strict=True
+    ):
         distances = np.square(places - place).mean(axis=1)
         nearest = np.argsort(distances)[:3]
         if len(nearest) and distances[nearest].max() < (0.03 if model.frequencies.size else 0.3):

@@ -19,7 +19,11 @@ class TrialLearner:
     imagined_steps = 0
 
     def __init__(self, settings: DefaultSettings, codec: Codec, rng: np.random.Generator) -> None:
-        self.proposer, self.memory, self.locked = Proposer(settings, codec, rng), Memory(codec.size, codec.action_size), False
+        self.proposer, self.memory, self.locked = (
+            Proposer(settings, codec, rng),
+            Memory(codec.size, codec.action_size),
+            False,
+        )
         self.grid = self.candidate = self.proposer.regrow(np.stack([np.zeros(codec.size), np.ones(codec.size)]))
         self.wave = new_wave(len(self.grid.positions))
         self.best_return, self.trials = -1e300, 0

@@ -34,7 +34,9 @@ class Wave(NamedTuple):
 def new_wave(cells: int) -> Wave:
     rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
     first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
-    return Wave(np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells), waiting, first_link, links, np.empty(len(links)))
+    return Wave(
+        np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells), waiting, first_link, links, np.empty(len(links))
+    )
 
 
 @kernel(fastmath=True)

@@ -24,7 +24,12 @@ ACCURACY = Measure("accuracy %", 2)
 
 def _task(options: Study, train_size: int, test_size: int, epochs: int, dataset: str = "mnist") -> Task:
     if options.quick:
-        images, train_size, test_size, epochs = data.load("sample" if options.data is None else dataset, options.data or Path()), 100, 100, 1
+        images, train_size, test_size, epochs = (
+            data.load("sample" if options.data is None else dataset, options.data or Path()),
+            100,
+            100,
+            1,
+        )
     else:
         images = data.load(dataset, options.data or Path("data"))
     tested = images._replace(test_images=images.test_images[:test_size], test_labels=images.test_labels[:test_size])
@@ -35,14 +40,18 @@ def _declared(options: Study, conditions: list[Condition], measures: list[Measur
     return conditions, 1 if options.quick else 3, measures
 
 
-def _classifying(name: str, task: Task, extractor: dict | None, control: str | None, published: str = "", **more: Any) -> Condition:
+def _classifying(
+    name: str, task: Task, extractor: dict | None, control: str | None, published: str = "", **more: Any
+) -> Condition:
     return Condition(name, vision.classify, task._asdict() | {"extractor": extractor} | more, control, published)
 
 
 def neuron(options: Study) -> Declared:
     shared, one = {"task": _task(options, 5000, 2000, 6)}, {"preset": "paper-neuron"}
     conditions = [
-        Condition("plastic", paula_time.take_time, shared | {"settings": one}, "frozen", "24.1 at ×1, 38.1 label-assisted"),
+        Condition(
+            "plastic", paula_time.take_time, shared | {"settings": one}, "frozen", "24.1 at ×1, 38.1 label-assisted"
+        ),
         Condition("frozen", paula_time.take_time, shared | {"settings": one | FROZEN}, published="near chance"),
     ]
     names = [f"×{factor}" for factor in paula_time.FACTORS] + ["label-assisted ×7"]
@@ -52,7 +61,9 @@ def neuron(options: Study) -> Declared:
 def thinking(options: Study) -> Declared:
     arguments = {"task": _task(options, 6000, 5000, 6), "settings": DENSE, "adaptive": True}
     names = ["×1", "×7", "thinking", "fixed, equal mean", "label-assisted ×7", "top-3", "ticks", "stability %"]
-    conditions = [Condition("paper-dense", paula_time.take_time, arguments, published="71.6 to 76.1 at ×1, 86.8 label-assisted")]
+    conditions = [
+        Condition("paper-dense", paula_time.take_time, arguments, published="71.6 to 76.1 at ×1, 86.8 label-assisted")
+    ]
     return _declared(options, conditions, [Measure(name, 2) for name in names])
 
 
@@ -87,7 +98,9 @@ def ablations(options: Study) -> Declared:
         for name, ablated in variants.items():
             arguments = {"task": task, "settings": DENSE | {"ticks": ticks}, "ablations": ablated}
             control = f"baseline, {ticks} ticks" if ablated else None
-            conditions.append(Condition(f"{name}, {ticks} ticks", paula_time.ablate, arguments, control, published[name]))
+            conditions.append(
+                Condition(f"{name}, {ticks} ticks", paula_time.ablate, arguments, control, published[name])
+            )
     others = ["top-3 %", "per-digit variance", "ticks to decide", "images with another spike %"]
     return _declared(options, conditions, [ACCURACY, *map(Measure, others)])
 
@@ -106,7 +119,9 @@ def forgetting(options: Study) -> Declared:
     task, conditions = _task(options, 3000, 5000, 6), []
     for learner in paula_lesions.LEARNERS:
         shared, control = {"task": task, "learner": learner}, f"{learner}, shuffled"
-        conditions.append(Condition(f"{learner}, in sequence", paula_lesions.forget, shared | {"in_sequence": True}, control))
+        conditions.append(
+            Condition(f"{learner}, in sequence", paula_lesions.forget, shared | {"in_sequence": True}, control)
+        )
         conditions.append(Condition(control, paula_lesions.forget, shared | {"in_sequence": False}))
     return _declared(options, conditions, [ACCURACY, Measure("first five digits %", 2)])
 
@@ -122,7 +137,15 @@ def assemblies(options: Study) -> Declared:
 
 
 def stability(options: Study) -> Declared:
-    arguments = {"task": _task(options, 5000, 5000, 10), "architectures": ARCHITECTURES, "ticks": 500 if options.quick else 20_000}
-    names = [f"{measure}, {name}" for measure in ("limit cycles %", "regularity") for name in ("density 25%", "density 100%")]
-    conditions = [Condition("four architectures", paula_dynamics.settle, arguments, published="cycles when sparse only")]
+    arguments = {
+        "task": _task(options, 5000, 5000, 10),
+        "architectures": ARCHITECTURES,
+        "ticks": 500 if options.quick else 20_000,
+    }
+    names = [
+        f"{measure}, {name}" for measure in ("limit cycles %", "regularity") for name in ("density 25%", "density 100%")
+    ]
+    conditions = [
+        Condition("four architectures", paula_dynamics.settle, arguments, published="cycles when sparse only")
+    ]
     return _declared(options, conditions, [Measure(name, 2) for name in (*names, "rank correlation with accuracy")])

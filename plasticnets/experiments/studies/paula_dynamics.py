@@ -24,9 +24,17 @@ def organise(seed: int, task: Task, settings: dict[str, Any]) -> Outcome:
     trace = extractor.run(images)
     groups = find_assemblies(trace.spikes.sum(1), labels, seed=seed)
     late = [signal[:, signal.shape[1] // 2 :].mean(2) for signal in (trace.potential, trace.window)]
-    found, by_chance = (find_landscapes(*late, order) for order in (labels, np.random.default_rng(seed).permutation(labels)))  # type: ignore[call-arg]
-    measures = {"assemblies": groups.count, "silhouette": groups.silhouette, "classes preferred": len(set(groups.preferred))}
-    outcome = Outcome({**measures, "landscape separation": found.separation, "with shuffled labels": by_chance.separation})
+    found, by_chance = (
+        find_landscapes(*late, order) for order in (labels, np.random.default_rng(seed).permutation(labels))
+    )  # type: ignore[call-arg]
+    measures = {
+        "assemblies": groups.count,
+        "silhouette": groups.silhouette,
+        "classes preferred": len(set(groups.preferred)),
+    }
+    outcome = Outcome(
+        {**measures, "landscape separation": found.separation, "with shuffled labels": by_chance.separation}
+    )
     if seed == 0:
         drawn = [0, 1, 3, 5]  # as in the article; all ten would hide each other
         outcome.files = pictures_of(extractor, images) | {
@@ -43,7 +51,9 @@ def settle(seed: int, task: Task, architectures: dict[str, dict[str, Any]], tick
     for index, (name, settings) in enumerate(architectures.items()):
         extractor: Any = PAULA(train.shape[1:], seed=seed, **settings)
         last = extractor.settings.layers[-1].neurons
-        windows[name] = extractor.run(train[:_LONG_RUNS], ticks, record="window").window[..., -last:].double().mean(2).numpy()
+        windows[name] = (
+            extractor.run(train[:_LONG_RUNS], ticks, record="window").window[..., -last:].double().mean(2).numpy()
+        )
         kinds = [find_stability(row).kind for row in windows[name]]
         for kind in ("limit cycle", "fixed point"):
             outcome.measures[f"{kind}s %, {name}"] = 100 * kinds.count(kind) / len(kinds)

@@ -97,7 +97,9 @@ def forget(seed: int, task: Task, learner: str, in_sequence: bool) -> Outcome:
     """The learner meets ten lessons in turn. Then it is frozen, and a new decoder learns all classes from it."""
     train, labels, test, test_labels = task.split(seed)
     order = labels.argsort(stable=True) if in_sequence else torch.arange(len(labels))
-    features = LEARNERS[learner]([(train[rows], labels[rows]) for rows in order.split(labels.bincount().tolist())], seed)
+    features = LEARNERS[learner](
+        [(train[rows], labels[rows]) for rows in order.split(labels.bincount().tolist())], seed
+    )
     logits = logits_of(task.decoder(features(train), labels), features(test))
     outcome, early = _scored(task, logits, test_labels), test_labels < 5
     outcome.measures["first five digits %"] = accuracy(logits[early], test_labels[early])

@@ -30,7 +30,9 @@ def _sequences(extractor: PAULA, images: Tensor, ticks: int, binned: int = 1) ->
 
 @torch.no_grad()
 def _beliefs(extractor: PAULA, decoder: SpikingDecoder, images: Tensor, ticks: int, binned: int = 1) -> Tensor:
-    return torch.cat([decoder.beliefs(_sequences(extractor, part, ticks, binned).float())[0] for part in images.split(200)])
+    return torch.cat(
+        [decoder.beliefs(_sequences(extractor, part, ticks, binned).float())[0] for part in images.split(200)]
+    )
 
 
 def take_time(seed: int, task: Task, settings: dict[str, Any], adaptive: bool = False) -> Outcome:
@@ -41,7 +43,9 @@ def take_time(seed: int, task: Task, settings: dict[str, Any], adaptive: bool = 
     decoder = task.decoder(_sequences(extractor, train, lengths[-1]), labels, lengths)
     beliefs = _beliefs(extractor, decoder, test, lengths[-1])
     curve = [accuracy(logits, test_labels) for logits in beliefs.unbind(1)]
-    measures: dict[str, Any] = {f"×{factor}": curve[length - 1] for factor, length in zip(FACTORS, lengths, strict=True)}
+    measures: dict[str, Any] = {
+        f"×{factor}": curve[length - 1] for factor, length in zip(FACTORS, lengths, strict=True)
+    }
     # The article's way: stop as soon as the prediction equals the label. No user could do that.
     ever_right = (beliefs[:, lengths[0] - 1 :].argmax(2) == test_labels[:, None]).any(1)
     measures["label-assisted ×7"] = 100 * ever_right.double().mean()

@@ -75,7 +75,11 @@ def robustness(options: Study) -> Declared:
     runs |= {f"{view} observations": {"view": view, "steps": 5000 // shrink} for view in sapin_runs.VIEWS}
     for name, physics in sapin_runs.PHYSICS.items():
         runs[name] = {"physics": physics, "steps": 5000 // shrink}
-        runs[f"2,000 steps after a change to {name}"] = {"physics": physics, "change_at": 3000 // shrink, "steps": 2000 // shrink}
+        runs[f"2,000 steps after a change to {name}"] = {
+            "physics": physics,
+            "change_at": 3000 // shrink,
+            "steps": 2000 // shrink,
+        }
     conditions = [Condition(name, sapin_runs.cope, run | {"episodes": episodes}) for name, run in runs.items()]
     measures = [Measure("solved %", 0, "share"), Measure("return"), Measure("broken by the change %", 0, "share")]
     return conditions, 1 if options.quick else 20, measures
