@@ -66,7 +66,7 @@ def load(path: FilePath, kind: str, build: Callable[[dict[str, Any]], Model]) ->
     if metadata["kind"] != kind:
         raise ValueError(f"{path} holds a {metadata['kind']!r}, not a {kind}")
     try:
-        return build(json.loads(metadata["content"], object_hook=lambda node: arrays.get(node.get("$array"), node)))
+        return build(json.loads(metadata["content"], object_hook=lambda node: arrays.get(node.get("$array", ""), node)))
     except (ValueError, TypeError, LookupError, AttributeError, AssertionError, ArithmeticError) as error:
         raise ValueError(f"{path} is inconsistent: {type(error).__name__}: {error}") from error
 

@@ -35,7 +35,7 @@ def _parse(arguments: Sequence[str] | None) -> Demo | Control | Vision | Study |
                 args=arguments,
                 prog="plasticnets",
                 description=plasticnets.__doc__,
-            )  # type: ignore[call-overload]
+            )
     except SystemExit as stop:
         if not stop.code:
             raise

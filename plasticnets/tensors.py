@@ -16,7 +16,7 @@ LARGEST_VALUE = 1e12  # sums of its squares still fit a float32
 def as_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         try:
-            value = torch.from_numpy(np.require(value, requirements="CW"))
+            value = torch.from_numpy(np.require(value, requirements=("C", "W")))
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{name} must be a tensor or an array of numbers, not {type(value).__name__}") from error
     if value.is_complex() or value.layout != torch.strided:

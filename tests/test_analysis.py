@@ -15,10 +15,10 @@ def test_planted_assemblies_are_found():
     labels, planted = np.arange(300) % 3 + 4, np.arange(30) // 10 + 4
     responses = np.column_stack([4 * (labels[:, None] == planted) + NOISE[:, :30], np.ones(300)])
     found = find_assemblies(responses, labels)
-    assert found.count == 3 and found.members[-1] == -1 and found.silhouette > 0.4
+    assert found.groups == 3 and found.members[-1] == -1 and found.silhouette > 0.4
     assert np.array_equal(found.preferred[found.members[:-1]], planted)
     assert find_assemblies(NOISE[:, :30], labels).silhouette < 0.05
-    assert find_assemblies(np.ones((300, 5)), labels).count == 0
+    assert find_assemblies(np.ones((300, 5)), labels).groups == 0
 
 
 def test_landscapes_peak_where_the_classes_dwell():

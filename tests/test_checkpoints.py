@@ -122,7 +122,8 @@ import json, sys
 from plasticnets import SAPIN
 from plasticnets.sapin.wave import decide_all as kernel
 SAPIN("CartPole-v1", preset="paper").predict([0, 0, 0, 0])
-print(json.dumps({"torch": "torch" in sys.modules, "compiled": len(kernel.stats.cache_misses), "cache": kernel.stats.cache_path}))
+stats = kernel.stats
+print(json.dumps({"torch": "torch" in sys.modules, "compiled": len(stats.cache_misses), "cache": stats.cache_path}))
 """
 
 

@@ -51,6 +51,25 @@ def test_a_saved_agent_goes_on_as_if_it_had_never_stopped(settings, tmp_path):
     assert SAPIN.load(tmp_path / "agent", env="CartPole-v1").learn(10).num_timesteps == agent.num_timesteps - 690
 
 
+def test_a_loaded_agent_learns_on_identically_in_a_copy_of_the_environment(tmp_path):
+    agent = SAPIN("CartPole-v1", seed=0).learn(100).learn(1000, callback=lambda seen, _: not seen["dones"][0])
+    agent.save(tmp_path / "agent")
+    loaded = SAPIN.load(tmp_path / "agent", env=copy.deepcopy(agent.env))
+    assert same(mind(loaded.learn(700)), mind(agent.learn(700)))
+
+
+@pytest.mark.parametrize("kind", ["single", "sb3", "sync", "async", "vector_entry_point"])
+def test_an_environment_used_between_calls_yields_no_false_transition(kind):
+    makers = {"single": gym.make, "sb3": make_vec_env}
+    env = makers[kind]("CartPole-v1") if kind in makers else gym.make_vec("CartPole-v1", 1, kind)
+    agent = SAPIN(env, seed=0).learn(2).learn(1)
+    env.reset()
+    seen = agent.learn(3)._learner.memory.latest()
+    env.close()
+    assert seen.ages.tolist() == [0, 1, 2, 0, 1, 2]
+    np.testing.assert_allclose((seen.following - seen.observations)[:, 0], 0.02 * seen.observations[:, 1], atol=1e-6)
+
+
 def test_the_global_random_state_is_left_alone():
     before = random.getstate(), np.random.get_state()  # noqa: NPY002
     SAPIN("CartPole-v1").learn(100)
@@ -154,7 +173,11 @@ def test_sb3_callbacks_and_logger(tmp_path):
     evaluation = callbacks.EvalCallback(
         Monitor(gym.make("CartPole-v1")), stop, eval_freq=200, best_model_save_path=tmp_path, verbose=0
     )
-    agent.learn(5000, callback=[evaluation, callbacks.CheckpointCallback(200, tmp_path)], progress_bar=True)
+    agent.learn(
+        5000,
+        callback=[evaluation, callbacks.CheckpointCallback(200, tmp_path), callbacks.StopTrainingOnMaxEpisodes(99)],
+        progress_bar=True,
+    )
     assert agent.num_timesteps < 5000 and evaluation.best_mean_reward >= 475
     assert SAPIN.load(tmp_path / "best_model").num_timesteps == agent.num_timesteps
     assert SAPIN.load(tmp_path / "rl_model_200_steps.zip").num_timesteps == 200

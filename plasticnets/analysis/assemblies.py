@@ -11,10 +11,10 @@ from plasticnets import checks
 
 class Assemblies(NamedTuple):
     members: np.ndarray  # (neurons,): each one's assembly, or -1 where its response never varies
-    count: int
+    groups: int
     silhouette: float  # from -1 to 1; near 0, the groups are arbitrary cuts through a continuum
     tuning: np.ndarray  # (neurons, classes): mean response to each class, in standard deviations
-    preferred: np.ndarray  # (count,): the label to which each assembly responds most
+    preferred: np.ndarray  # (groups,): the label to which each assembly responds most
 
 
 def find_assemblies(responses: Any, labels: Any, most: int = 10, seed: int = 0) -> Assemblies:

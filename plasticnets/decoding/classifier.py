@@ -111,7 +111,7 @@ class Classifier(lightning.LightningModule):
 
     @classmethod
     def load(cls, path: checkpoint.FilePath) -> Self:
-        def build(tree: dict[str, Any]) -> Self:
+        def build(tree: dict[str, Any]) -> Any:
             model = nn.Sequential(PAULA.restore(tree["extractor"]), SpikingDecoder.restore(tree["decoder"]))
             classifier = cls(model, **tree["settings"])
             classifier.parts()

@@ -22,4 +22,4 @@ def read_image(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read the image {path}: {error}") from error
     image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
-    return np.atleast_3d(image).transpose(2, 0, 1).reshape(shape).copy()
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).reshape(shape).copy()

@@ -77,7 +77,7 @@ def build(agent: str, env: str, make: Callable[[], gym.Env], seed: int) -> Any:
         return Baseline(agent, task, make, seed)
     if agent == "random":
         return RandomAgent(make(), seed)
-    scale = {"observation_scale": PAPER_SCALES.get(task)} if "preset" in GRIDS[agent] else {}
+    scale: dict[str, Any] = {"observation_scale": PAPER_SCALES.get(task)} if "preset" in GRIDS[agent] else {}
     return SAPIN(make(), seed=seed, **GRIDS[agent], **scale)
 
 

@@ -17,7 +17,8 @@ def returns_of(agent: Any, make_env: Callable[[], gym.Env], episodes: int, seed:
     playing = {index: env.reset(seed=int(seeds[index]))[0] for index, env in enumerate(envs)}
     space, returns = envs[0].observation_space, np.zeros(episodes)
     for _ in range(LONGEST_EPISODE):
-        batch = concatenate(space, list(playing.values()), create_empty_array(space, len(playing)))
+        room: Any = create_empty_array(space, len(playing))
+        batch = concatenate(space, list(playing.values()), room)
         for index, action in zip(list(playing), agent.predict(batch, deterministic=True)[0], strict=True):
             playing[index], reward, terminated, truncated, _ = envs[index].step(action)
             returns[index] += float(reward)

@@ -33,6 +33,7 @@ def declare(options: Show) -> list[Experiment]:
     checks.one_of("kind of model", kind, MODELS)
     model = MODELS[kind].load(options.file)
     arguments: dict[str, Any] = {"file": options.file, "digest": hashlib.sha256(options.file.read_bytes()).hexdigest()}
+    run: Any
     if isinstance(model, SAPIN):
         description = f"SAPIN, preset {model.preset!r}, after {model.num_timesteps:,} steps\n{model.settings}"
         # An id from a file may not name a module to import, as one from the command line may.
@@ -88,7 +89,7 @@ def _show_agent(seed: int, file: Path, digest: str, env: str | None) -> Outcome:
     if "rgb_array" in world.metadata.get("render_modes", ()):
         world = make_env(str(env), render_mode="rgb_array")
     agent.set_env(world)
-    observation, total, moments = world.reset(seed=seed)[0], 0.0, []
+    observation, total, moments = world.reset(seed=seed)[0], 0.0, list[Any]()
     for step in range(_MOST_STEPS):
         if step % 3 == 0 and len(moments) < _FRAMES:
             moments.append((agent.wave(observation), copy.copy(world.render()) if world.render_mode else None))
@@ -99,7 +100,7 @@ def _show_agent(seed: int, file: Path, digest: str, env: str | None) -> Outcome:
     world.close()
     outcome.measures["return"] = total
     outcome.files["wave.png"] = png(sapin.firing_order, agent.grid, moments[-1][0])
-    outcome.files["at-work.gif"] = sapin.animation(agent.grid, moments)  # type: ignore[arg-type]
+    outcome.files["at-work.gif"] = sapin.animation(agent.grid, moments)
     return outcome
 
 

@@ -91,7 +91,7 @@ class CompetitiveNetwork(Network):
 
     def _maps(self, parts: dict[str, Any]) -> Maps:
         arrays = [parts[name] for name in Maps._fields[:4]]
-        return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg, arg-type]
+        return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray, np.ndarray]:
         return self._maps(arrays), arrays["counts"], np.arange(LEVELS, dtype=np.float32)

@@ -12,7 +12,7 @@ from plasticnets.paula.settings import NeuronSettings, PaperSettings
 NEVER = 1e9  # ticks since the last spike, for a neuron that has not fired
 
 Values = Any  # a tensor, or a scalar in compiled code
-equation = register_jitable(error_model="numpy")
+equation: Any = register_jitable(error_model="numpy")
 
 
 class Constants(NamedTuple):
@@ -118,8 +118,8 @@ def plasticity_window(rate: Values, m_0: Values, m_1: Values, low: Values, high:
 
 @equation
 def shortening(window: Values, low: Values, high: Values) -> Values:
-    """The window as a feature: 0 at its longest, 1 at its shortest."""
-    return (high - window) / clip(high - low, 1.0, NEVER)
+    """The window as a feature: 0 at its longest, 30 at its shortest, so that it varies about as much as S does."""
+    return real(30) * (high - window) / clip(high - low, 1.0, NEVER)
 
 
 @equation

@@ -40,7 +40,7 @@ def simulate(
     inputs (batch, ticks, inputs); modulators (batch, ticks, 2); traces (recorded, batch, ticks, neurons);
     features (batch, ticks, 3 × readout); summary (batch, 3 × readout).
     """
-    k = Constants(*to_fixed_tuple(constants, _CONSTANTS))
+    k = Constants(*to_fixed_tuple(constants, _CONSTANTS))  # type: ignore[call-arg]
     _, depth, neurons = before.in_flight.shape
     work, line = np.empty((SUMS + 3, neurons), np.float32), np.empty((depth + 1 + _SPARE_ROWS) * neurons, np.float32)
     fired = np.empty(neurons + 1, np.uint32)

@@ -97,7 +97,7 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
     currents = normalised[:4096] @ filters
     currents -= inhibition * np.maximum(currents, 0).mean(axis=1, keepdims=True)
     power = _blend(old.power, np.square(np.maximum(currents, 0)).mean(), share)
-    filters *= _TYPICAL_CURRENT / np.sqrt(max(power, 1e-12))
+    filters *= _TYPICAL_CURRENT / np.sqrt(np.maximum(power, 1e-12))
     return learned._replace(
         covariance=covariance, weights=weights.T, thresholds=thresholds, power=power, filters=filters
     )
@@ -119,7 +119,9 @@ def _normalise(patches: np.ndarray, scaling: np.ndarray) -> np.ndarray:
 
 
 @kernel(allocates=True, fastmath=True)
-def _compete(patches: np.ndarray, weights: np.ndarray, thresholds: np.ndarray, eta: float, presentations: int) -> None:
+def _compete(
+    patches: np.ndarray, weights: np.ndarray, thresholds: np.ndarray, eta: np.float32, presentations: int
+) -> None:
     """The neuron with the most current for its threshold fires first, and moves its weights towards the patch.
 
     Each win raises its threshold, and all thresholds sink, so they balance where every neuron wins equally often.

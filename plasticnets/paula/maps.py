@@ -182,7 +182,7 @@ def _filter(filters: np.ndarray, pixels: np.ndarray, offsets: np.ndarray, curren
 
 
 @kernel(fastmath=True)
-def _mean_positive(currents: np.ndarray) -> float:
+def _mean_positive(currents: np.ndarray) -> np.float32:
     total = np.float32(0)
     for index in range(len(currents)):
         total += max(currents[index], np.float32(0))

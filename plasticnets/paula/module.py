@@ -74,14 +74,19 @@ class PAULA(nn.Module):
         self.neurons: int = self.network.neurons
         self._description = json.dumps(self._describe() | {"buffers": list(self.network.tensors)})
 
+    @property
+    def _network(self) -> Any:
+        return self._modules["network"]  # several times quicker than the attribute
+
     @classmethod
-    def from_graph(cls, input_shape: tuple[int, ...] | None = None, seed: int = 0, **arrays_and_settings: Any) -> Self:
+    def from_graph(cls, input_shape: tuple[int, ...] | None = None, **arrays_and_settings: Any) -> Self:
         """Any network of published neurons. The arrays are those of `topology.ARRAYS`; missing ones are drawn."""
         graph = {name: arrays_and_settings.pop(name) for name in topology.ARRAYS if name in arrays_and_settings}
         if input_shape is None:
             sources = checks.array("synapse_input", graph.get("synapse_input", []), (None,), np.int64)
             input_shape = (int(sources.max(initial=0)) + 1,)
-        return cls(input_shape, preset="paper-dense", seed=seed, graph=graph, **{"layers": ()} | arrays_and_settings)
+        settings: dict[str, Any] = {"preset": "paper-dense", "layers": ()} | arrays_and_settings
+        return cls(input_shape, graph=graph, **settings)
 
     def fit(self, data: Any) -> Self:
         """Learn afresh from a tensor, an array, a Dataset or a DataLoader. The paper-* presets keep nothing."""
@@ -107,8 +112,7 @@ class PAULA(nn.Module):
 
     def _features(self, x: Tensor, ticks: int | None, kind: str) -> Tensor:
         series, ticks = self._series(x, ticks)
-        network, width = self._modules["network"], self.out_features
-        assert network is not None
+        network, width = self._network, self.out_features
         if torch.compiler.is_compiling():
             buffers = list(network.buffers())
             return opaque.features(x.detach(), buffers, self._description, ticks, width, kind == "features")
@@ -161,7 +165,7 @@ class PAULA(nn.Module):
         return traces["features"].squeeze(1), state
 
     def _advance(self, series: Tensor, ticks: int, state: Any, modulators: Any, record: tuple[str, ...]) -> Any:
-        network: Any = self._modules["network"]
+        network = self._network
         modulators, batch = self._modulators(modulators, series, ticks), series.shape[0]
         if state is not None:
             if type(state) is not network.state_type:
@@ -191,12 +195,12 @@ class PAULA(nn.Module):
 
     def _checked(self, series: Tensor) -> Tensor:
         series = as_float(series)
-        check_values("input", series, self._modules["network"].signed)  # type: ignore[union-attr, arg-type]
+        check_values("input", series, self._network.signed)
         return series
 
     def _modulators(self, given: Any, series: Tensor, ticks: int) -> Tensor:
         """(batch or 1, ticks or 1, 2)"""
-        device = self._modules["network"].device  # type: ignore[union-attr]
+        device = self._network.device
         if series.device != device:
             raise ValueError(f"input is on {series.device}, and the network on {device}")
         if given is None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from plasticnets.plots.rendering import COLOURS, MAGNITUDE, SIGNED, axes, colour_bar
@@ -16,11 +17,11 @@ def _short(name: str) -> str:
     return text if len(text) <= 16 else text[:15] + "…"
 
 
-def _name_ticks(axis: object, names: Sequence[str], upright: bool = True) -> None:
+def _name_ticks(axis: Axis, names: Sequence[str], upright: bool = True) -> None:
     """Class names come from users, so they are never read as formulas."""
     if len(names) <= _MOST_NAMES:
         rotation = 0 if upright or max(map(len, names)) < 3 else 90
-        axis.set_ticks(range(len(names)), [*map(_short, names)], parse_math=False, rotation=rotation)  # type: ignore[attr-defined]
+        axis.set_ticks(range(len(names)), [*map(_short, names)], parse_math=False, rotation=rotation)
 
 
 def confusion(labels: np.ndarray, predictions: np.ndarray, names: Sequence[str], ax: Axes | None = None) -> Axes:
@@ -72,7 +73,7 @@ def landscapes(
         levels = np.unique(ranked[np.searchsorted(ranked.cumsum() / ranked.sum(), (0.9, 0.5))])
         colour, style = COLOURS[index % len(COLOURS)], ("solid", "dashed", "dotted", "dashdot")[index % 4]
         ax.contour(potentials, windows, density, levels, colors=colour, linestyles=style, linewidths=(0.8, 2.2))
-        handles.append(Line2D([], [], color=colour, linestyle=style))
+        handles.append(Line2D([], [], color=colour, linestyle=style))  # type: ignore[arg-type]
     for text in ax.legend(handles, [*map(_short, names)], title="class").get_texts():
         text.set_parse_math(False)
     return ax

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from plasticnets.plots.rendering import BLUE, MAGNITUDE, ORANGE, SIGNED, axes, colour_bar
+from plasticnets.plots.rendering import BLUE, MAGNITUDE, ORANGE, SIGNED, axes, colour_bar, dots
 
 _MOST_LINKS = 3000
 
@@ -26,8 +26,8 @@ def graph(senders: np.ndarray, receivers: np.ndarray, weights: np.ndarray, input
     links = LineCollection(list(segments), array=weights[drawn], cmap=MAGNITUDE, linewidths=0.3, alpha=0.6)
     ax.add_collection(links)
     colour_bar(ax, links, "weight")
-    ax.scatter(*places[:inputs].T, s=8, c=BLUE, marker="s", label="input", zorder=3)
-    ax.scatter(*places[inputs:].T, s=10, c=ORANGE, edgecolors="black", linewidths=0.3, label="neuron", zorder=3)
+    dots(ax, places[:inputs], s=8, c=BLUE, marker="s", label="input", zorder=3)
+    dots(ax, places[inputs:], s=10, c=ORANGE, edgecolors="black", linewidths=0.3, label="neuron", zorder=3)
     ax.legend(loc="upper center", ncols=2)
     return axes(ax, title=f"{len(drawn):,} of {len(senders):,} synapses", xticks=np.unique(depth), ylim=(-0.02, 1.12))
 
@@ -36,7 +36,7 @@ def raster(spikes: np.ndarray, ax: Axes | None = None) -> Axes:
     """`spikes` is (ticks, neurons)."""
     ticks, neurons = spikes.shape
     ax = axes(ax, title="Spikes", xlabel="tick", ylabel="neuron", xlim=(-0.5, ticks - 0.5), ylim=(neurons - 0.5, -0.5))
-    ax.scatter(*np.nonzero(spikes), s=min(60, max(1, 1500 / neurons)), color="black", marker="|")
+    dots(ax, np.argwhere(spikes), s=min(60, max(1, 1500 / neurons)), color="black", marker="|")
     return ax
 
 

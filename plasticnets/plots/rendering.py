@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
@@ -21,6 +22,10 @@ def axes(ax: Axes | None, **labels: Any) -> Axes:
         ax = pyplot.subplots(layout="constrained")[1]
     ax.set(**labels)
     return ax
+
+
+def dots(ax: Axes, places: np.ndarray, **style: Any) -> Any:
+    return ax.scatter(places[:, 0], places[:, 1], **style)
 
 
 def colour_bar(ax: Axes, shown: Any, label: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from plasticnets.plots.rendering import BLUE, ORANGE, SIGNED, VERMILION, axes, colour_bar, gif
+from plasticnets.plots.rendering import BLUE, ORANGE, SIGNED, VERMILION, axes, colour_bar, dots, gif
 
 if TYPE_CHECKING:
     from plasticnets.sapin.grid import Grid
@@ -24,11 +24,11 @@ def _board(network: "Grid", ax: Axes | None, title: str, sources: str = "input")
     )
     ax.locator_params(integer=True)
     area = (140 / max(width, height)) ** 2
-    ax.scatter(*np.indices((width, height)).reshape(2, -1), s=3, c="0.7")
+    dots(ax, np.argwhere(np.ones((width, height))), s=3, c="0.7")
     colour, marker = (BLUE, "s") if sources == "input" else (VERMILION, "h")
     ends = network.positions[: network.processing.start], network.positions[network.processing.stop :]
-    ax.scatter(*ends[0].T, s=2.2 * area, c="none", marker=marker, edgecolors=colour, linewidths=2, label=sources)  # type: ignore[misc]
-    ax.scatter(*ends[1].T, s=1.7 * area, c="none", marker="D", edgecolors=ORANGE, linewidths=2, label="output")  # type: ignore[misc]
+    dots(ax, ends[0], s=2.2 * area, c="none", marker=marker, edgecolors=colour, linewidths=2, label=sources)
+    dots(ax, ends[1], s=1.7 * area, c="none", marker="D", edgecolors=ORANGE, linewidths=2, label="output")
     _legend(ax, area)
     return ax, area
 
@@ -43,8 +43,9 @@ def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
     senders = slice(network.processing.stop)
     for side, marker in enumerate("^>v<"):
         places, values = network.positions[senders] + 0.2 * _SIDES[side], network.strengths[senders, side]
-        shown = ax.scatter(
-            *places.T,
+        shown = dots(
+            ax,
+            places,
             s=area / 4,
             c=values,
             marker=marker,
@@ -53,7 +54,7 @@ def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
             vmax=1,
             edgecolors="0.2",
             linewidths=0.4,
-        )  # type: ignore[misc]
+        )
     colour_bar(ax, shown, "strength")
     return ax
 
@@ -62,7 +63,7 @@ def firing_order(network: "Grid", wave: "Wave", ax: Axes | None = None, punishme
     """Each cell's activation in a wave, numbered in the order in which the cells became active."""
     title, sources = ("A punishment wave", "epicentre") if punishment else ("A wave, in firing order", "input")
     ax, area = _board(network, ax, title, sources)
-    shown = ax.scatter(*network.positions.T, s=area, c=wave.activation, cmap=SIGNED, vmin=-1, vmax=1, edgecolors="0.2")  # type: ignore[misc]
+    shown = dots(ax, network.positions, s=area, c=wave.activation, cmap=SIGNED, vmin=-1, vmax=1, edgecolors="0.2")
     colour_bar(ax, shown, "activation")
     senders = len(network.positions) if network.published else network.processing.stop
     for cell in range(network.processing.start, senders) if max(network.size) <= 16 else ():
@@ -76,7 +77,7 @@ def migrations(before: np.ndarray, network: "Grid", ax: Axes | None = None) -> A
     """Arrows from the positions `before` to where the cells are now."""
     ax, area = _board(network, ax, "Migrations")
     cells = network.processing
-    ax.scatter(*network.positions[cells].T, s=area / 2, c="0.85", edgecolors="0.2", label="cell")  # type: ignore[misc]
+    dots(ax, network.positions[cells], s=area / 2, c="0.85", edgecolors="0.2", label="cell")
     for start, end in zip(before[cells], network.positions[cells], strict=True):
         if (start != end).any():
             ax.annotate("", tuple(end), tuple(start), arrowprops={"arrowstyle": "->", "linewidth": 1.5})

@@ -2,19 +2,17 @@
 
 import dataclasses
 import math
-from collections import deque
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.vector import AutoresetMode
 from tqdm import tqdm
 
 from plasticnets import checkpoint, checks
 from plasticnets.sapin.default import DefaultLearner
-from plasticnets.sapin.driving import Driver, lane_infos
-from plasticnets.sapin.episode import Episode
+from plasticnets.sapin.driving import Driver
 from plasticnets.sapin.grid import Grid
+from plasticnets.sapin.interaction import Interaction
 from plasticnets.sapin.paper import PaperLearner
 from plasticnets.sapin.settings import PRESETS, DefaultSettings
 from plasticnets.sapin.spaces import Codec, restore_space, space_state
@@ -60,10 +58,17 @@ class SAPIN:
         if isinstance(self.settings, DefaultSettings):
             learner = DefaultLearner if self.settings.temporal_model else TrialLearner
         self._learner = learner(self.settings, self._codec, self._rng)
-        self.num_timesteps = self.num_episodes = 0
-        self._finished: deque[tuple[float, int]] = deque(maxlen=100)
+        self._interaction = Interaction(self._codec, self._learner)
         self._logger: Any = None
-        self._abandon_episodes(1)
+        self._driven_to = -1  # the step count at which `learn` last stopped
+
+    @property
+    def num_timesteps(self) -> int:
+        return self._interaction.total_steps
+
+    @property
+    def num_episodes(self) -> int:
+        return self._interaction.total_episodes
 
     @property
     def grid(self) -> Grid:
@@ -106,82 +111,15 @@ class SAPIN:
 
     def act(self, observation: Any) -> Any:
         """The action to try, for one environment or for each of a vector env's. Follow it with `observe`."""
-        codec, learner = self._codec, self._learner
-        rows, batched = codec.flatten(observation)
-        if len(rows) != len(self._episodes) or self._acted:
-            self._abandon_episodes(len(rows))
-        choices = []
-        for lane, episode in enumerate(self._episodes):
-            row = rows[lane]
-            if self._resetting and lane in self._resetting and not np.array_equal(row, self._resetting[lane]):
-                del self._resetting[lane]  # the caller has reset it
-            episode.observation = row
-            if learner.locked or lane in self._resetting:
-                choices.append(decide(learner.grid, row, learner.wave, episode.action))
-            else:
-                choices.append(learner.act(episode))
-        self._acted, self._batched = True, batched
-        if codec.discrete and not batched:
-            return choices[0] + codec.start
-        actions = codec.to_actions(np.array(choices, np.int64), np.array([e.action for e in self._episodes]))
-        return actions if batched else actions[0]
+        return self._interaction.act(observation)
 
     def observe(self, next_observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any = None) -> None:
         """Learn from what the environment answered to the last `act`."""
-        if not self._acted:
-            raise ValueError("observe needs an action to learn from: call act first, once before each observe")
-        rows, batched = self._codec.flatten(next_observation)
-        if batched != self._batched or len(rows) != len(self._episodes):
-            raise ValueError(f"observe got observations of shape {rows.shape}, unlike those that act got")
-        if batched:
-            self._observe_batch(rows, reward, terminated, truncated, info)
-            return
-        if not (isinstance(reward, float) and abs(reward) < 1e30):
-            reward = _rewards(reward, ()).item()
-        if not (isinstance(terminated, bool) and isinstance(truncated, bool)):
-            terminated, truncated = _flags("terminated", terminated, ()), _flags("truncated", truncated, ())
-        self._learn_from(0, rows[0], reward, terminated, truncated, _danger(info) if info else 0.0)
-        self._acted = False
-
-    def _observe_batch(self, rows: np.ndarray, rewards: Any, terminated: Any, truncated: Any, info: Any) -> None:
-        count = len(rows)
-        rewards, infos = _rewards(rewards, (count,)).tolist(), lane_infos(info, count)
-        terminated, truncated = _flags("terminated", terminated, (count,)), _flags("truncated", truncated, (count,))
-        dangers, resetting = [_danger(item) if item else 0.0 for item in infos], {}
-        for lane, item in enumerate(infos):
-            if terminated[lane] or truncated[lane]:
-                last = item.get("final_obs", item.get("terminal_observation"))
-                if last is not None:
-                    rows[lane] = self._codec.flatten(last)[0][0]
-                elif self._driver is None or self._driver.mode != AutoresetMode.DISABLED:
-                    resetting[lane] = rows[lane]
-        for lane in range(count):
-            if lane not in self._resetting:
-                self._learn_from(lane, rows[lane], rewards[lane], terminated[lane], truncated[lane], dangers[lane])
-        self._resetting, self._acted = resetting, False
-
-    def _learn_from(
-        self, lane: int, following: np.ndarray, reward: float, terminated: bool, truncated: bool, danger: float
-    ) -> None:
-        episode, ended = self._episodes[lane], terminated or truncated
-        episode.steps += 1
-        episode.reward += reward
-        self.num_timesteps += 1
-        if not self._learner.locked:
-            self._learner.observe(episode, following, reward, terminated, ended, danger)
-        if ended:
-            self._episodes[lane] = Episode(episode.action, following)
-            self._finished.append((episode.reward, episode.steps))
-            self.num_episodes += 1
-            if self._logger is not None or self.tensorboard_log is not None or self.verbose:
-                self.dump_logs()
-
-    def _abandon_episodes(self, count: int) -> None:
-        self._episodes = [Episode(np.zeros(self._codec.action_size), np.zeros(self._codec.size)) for _ in range(count)]
-        # The last observations of the lanes whose next step is only their reset, not a transition.
-        self._resetting: dict[int, np.ndarray] = {}
-        self._acted = self._batched = False
-        self._driven_to = -1
+        interaction = self._interaction
+        episodes = interaction.total_episodes
+        interaction.observe(next_observation, reward, terminated, truncated, info)
+        if interaction.total_episodes > episodes and (self._logger or self.tensorboard_log or self.verbose):
+            self.dump_logs()
 
     def learn(
         self,
@@ -193,14 +131,14 @@ class SAPIN:
     ) -> Self:
         """Take `total_timesteps` more steps in the environment, going on from where the last call stopped."""
         steps = math.ceil(checks.number("total_timesteps", total_timesteps, 0))
-        driver = self._driver
+        driver, interaction = self._driver, self._interaction
         if driver is None:
             raise ValueError("learn needs an environment: pass env= to SAPIN or to SAPIN.load, or call set_env")
-        if driver.observation is None or self._driven_to != self.num_timesteps or self._acted:
-            self._abandon_episodes(driver.count)
-            driver.reset()
+        if self._driven_to != self.num_timesteps or interaction.acted or driver.was_used_by_another():
+            interaction.abandon_episodes(driver.count)
+            driver.observation = None
         if reset_num_timesteps:
-            self.num_timesteps = 0
+            interaction.total_steps = 0
         goal, hooks = self.num_timesteps + steps, None
         if self._logger is None and self.tensorboard_log is not None:
             self._open_logger(tb_log_name)
@@ -209,45 +147,51 @@ class SAPIN:
 
             hooks = Hooks(self, callback, goal)
         with tqdm(total=steps, unit="step", disable=not progress_bar) as bar:
-            while self.num_timesteps < goal:
-                action = self.act(driver.observation)
+            while interaction.total_steps < goal:
+                # Reset only now, so that at the end of an episode the environment's state is still that end.
+                action = interaction.act(driver.reset() if driver.observation is None else driver.observation)
                 result = driver.step(action)
                 self.observe(*result)
-                self._driven_to = self.num_timesteps
                 if progress_bar:
                     bar.update(steps - max(0, goal - self.num_timesteps) - bar.n)
                 if hooks is not None and not hooks.step(driver.single, action, result):
                     break
+        self._driven_to = self.num_timesteps
+        driver.leave()
         if hooks is not None:
             hooks.close()
         return self
 
     def set_env(self, env: Any) -> None:
-        """Go on learning in `env`, from a new episode. It is seeded only if it never was."""
+        """Go on learning in `env`, from a new episode. One that already has a random state keeps it."""
         driver = Driver(env, self.seed + self.num_timesteps)
-        offered = Codec(*driver.spaces)
-        own = self._codec
+        offered, own = Codec(*driver.spaces), self._codec
         if (offered.size, offered.box_shape, offered.action_space) != (own.size, own.box_shape, own.action_space):
-            raise ValueError(
-                f"the environment's spaces {driver.spaces} are not the agent's {self.observation_space, self.action_space}"
-            )
+            spaces = self.observation_space, self.action_space
+            raise ValueError(f"the environment's spaces {driver.spaces} are not the agent's {spaces}")
         if driver.was_seeded():
             driver.seed = None
-        self._driver, self.env_id = driver, driver.name
+        self._driver, self.env_id, self._driven_to = driver, driver.name, -1
 
     def get_env(self) -> Any:
-        return self._driver and self._driver.env
+        """The environment, a single one as a VecEnv, which is what Stable-Baselines3's callbacks expect."""
+        from stable_baselines3.common.vec_env import DummyVecEnv
 
-    env = property(get_env)
+        env = self.env
+        return DummyVecEnv([lambda: env]) if self._driver and self._driver.single else env
+
+    @property
+    def env(self) -> Any:
+        return self._driver and self._driver.env
 
     @property
     def n_envs(self) -> int:
-        return len(self._episodes) if self._driver is None else self._driver.count
+        return self._driver.count if self._driver else len(self._interaction.episodes)
 
     def get_vec_normalize_env(self) -> Any:
         from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_wrapper
 
-        return unwrap_vec_wrapper(self.get_env(), VecNormalize)
+        return unwrap_vec_wrapper(self.env, VecNormalize)
 
     @property
     def logger(self) -> Any:
@@ -265,9 +209,9 @@ class SAPIN:
         self._logger = logger
 
     def dump_logs(self) -> None:
-        logger = self.logger
-        if self._finished and logger.output_formats:
-            rewards, lengths = zip(*self._finished, strict=True)
+        logger, finished = self.logger, self._interaction.finished
+        if finished and logger.output_formats:
+            rewards, lengths = zip(*finished, strict=True)
             logger.record("rollout/ep_rew_mean", sum(rewards) / len(rewards))
             logger.record("rollout/ep_len_mean", sum(lengths) / len(lengths))
         logger.record("time/episodes", self.num_episodes)
@@ -286,7 +230,7 @@ class SAPIN:
             "action_space": space_state(self.action_space),
             "num_timesteps": self.num_timesteps,
             "num_episodes": self.num_episodes,
-            "finished": np.reshape(self._finished, (-1, 2)),
+            "finished": np.reshape(self._interaction.finished, (-1, 2)),
             "locked": self.locked,
             "random_state": self._rng.bit_generator.state,
             "learner": self._learner.state(),
@@ -299,13 +243,15 @@ class SAPIN:
     ) -> Self:
         """A saved agent. It needs `env` only for `learn`."""
 
-        def build(tree: dict[str, Any]) -> Self:
+        def build(tree: dict[str, Any]) -> Any:
             spaces: dict[str, Any] = {name: restore_space(tree[name]) for name in ("observation_space", "action_space")}
             agent = cls(preset=tree["preset"], seed=tree["seed"], **spaces, **tree["settings"])
             agent.env_id = tree["env_id"] and str(tree["env_id"])
-            agent.num_timesteps = checks.integer("num_timesteps", tree["num_timesteps"])
-            agent.num_episodes = checks.integer("num_episodes", tree["num_episodes"])
-            agent._finished.extend(map(tuple, checks.array("finished", tree["finished"], (None, 2)).tolist()))
+            agent._interaction.total_steps = checks.integer("num_timesteps", tree["num_timesteps"])
+            agent._interaction.total_episodes = checks.integer("num_episodes", tree["num_episodes"])
+            agent._interaction.finished.extend(
+                map(tuple, checks.array("finished", tree["finished"], (None, 2)).tolist())
+            )
             agent._learner.locked = checks.flag("locked", tree["locked"])
             agent._learner.restore(tree["learner"])
             agent._rng.bit_generator.state = tree["random_state"]
@@ -316,18 +262,3 @@ class SAPIN:
         if env is not None:
             agent.set_env(env)
         return agent
-
-
-def _rewards(value: Any, shape: tuple[int, ...]) -> np.ndarray:
-    return checks.array("reward", value, shape, low=-1e30, high=1e30)
-
-
-def _flags(name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    return (checks.array(name, value, shape, low=0, high=1) > 0).tolist()
-
-
-def _danger(info: Any) -> float:
-    if not isinstance(info, dict):
-        raise ValueError(f"info must be a dict, not {type(info).__name__}")
-    danger = info.get("danger", 0.0)
-    return danger if isinstance(danger, float) and 0 <= danger <= 1 else 0.0

@@ -131,7 +131,8 @@ class DefaultLearner:
         if self.aim in (STAY, EXPLORE):  # here a rough answer will do
             budget //= 3
         noise = model.noise * self.rng.normal(size=(256, self.codec.size))
-        search = Search(World((model, second), preferred, self.horizon, noise), seen, self.proposer, budget)
+        horizon = min(self.horizon, 2 * int(seen.ages.max() + 1)) if self.aim == REWARD else self.horizon
+        search = Search(World((model, second), preferred, max(horizon, 1), noise), seen, self.proposer, budget)
         self._seek_better(search)
         self.imagined_steps += search.steps
         self.experience, self.unreflected = self.experience + self.unreflected, 0
@@ -145,15 +146,15 @@ class DefaultLearner:
         (surprise, best), self.elite = examined[0], [grid for _, grid in examined]
         # A grid that is doing well in its real trial is unseated only by a clearly better one.
         on_trial = record.returns and (record is self.roster.challenger or not self.roster.proven)
-        if surprise < (0.9 if on_trial or self.aim == STAY else 0.99) * search.examine(record.grid):
+        incumbent = search.examine(record.grid)
+        stalled = surprise > 0.95 * (search.examine(parents[0]) if self.branching else incumbent)
+        self.stalls = self.stalls + 1 if stalled and self.aim in (REWARD, FINISH) else 0
+        if surprise < (0.9 if on_trial or self.aim == STAY else 0.99) * incumbent:
             self.roster.nominate(best)
-            self.branching = self.stalls = 0
-        elif self.aim in (REWARD, FINISH):
-            stalled = not self.branching or surprise > 0.97 * search.examine(parents[0])
-            self.stalls = self.stalls + 1 if stalled and not on_trial else 0
-            if self.stalls + self.branching == 2:
-                # A local optimum: follow an unrelated line of grids until that is stuck too.
-                self.elite, self.branching, self.stalls = [], 1 - self.branching, 0
+            self.stalls, self.branching = 0 if self.branching else self.stalls, 0
+        if self.stalls + self.branching >= 2 + (self.aim == FINISH and not self.branching):
+            # A local optimum: follow an unrelated line of grids until that is stuck too.
+            self.elite, self.branching, self.stalls = [], 1 - self.branching, 0
 
     _COUNTERS = ("horizon", "imagined_steps", "aim", "branching", "stalls", "experience", "unreflected", "unchecked")
 

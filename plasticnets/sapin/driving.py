@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
 
 
 def make_env(name: str, **arguments: Any) -> gym.Env:
@@ -20,7 +21,7 @@ class Driver:
 
     def __init__(self, env: Any, seed: int) -> None:
         env = make_env(env) if isinstance(env, str) else env
-        self.env, self.mode = env, None
+        self.env, self.mode, self._left_as = env, None, ""
         self.seed: int | None = seed
         self.observation: Any = None
         self.single, self.sb3 = isinstance(env, gym.Env), hasattr(env, "step_wait") and not isinstance(env, VectorEnv)
@@ -39,35 +40,48 @@ class Driver:
         """Whether the environment already has a random state, which its owner may have set with care."""
         return not self.single or self.env.unwrapped._np_random is not None
 
-    def reset(self) -> None:
-        if self.sb3:
-            if self.seed is not None:
-                self.env.seed(self.seed)
-            self.observation = self.env.reset()
-        else:
-            self.observation = self.env.reset(seed=self.seed)[0]
-        self.seed = None
+    def _fingerprint(self) -> list[Any]:
+        """What a reset or a step by someone else would change: random states and time limits' counters."""
+        marks = []
+        for name in ("np_random", "_elapsed_steps"):
+            if self.single:
+                marks += [self.env.get_wrapper_attr(name)] if self.env.has_wrapper_attr(name) else []
+            elif self.sb3:
+                marks += self.env.get_attr(name) if self.env.has_attr(name) else []
+            elif name == "np_random":
+                marks += np.ravel(self.env.np_random).tolist()
+        return [mark.bit_generator.state if isinstance(mark, np.random.Generator) else mark for mark in marks]
+
+    def leave(self) -> None:
+        self._left_as = repr(self._fingerprint())
+
+    def was_used_by_another(self) -> bool:
+        """Since `leave`, say for an evaluation. The observation kept here would then be of another episode."""
+        return repr(self._fingerprint()) != self._left_as
+
+    def reset(self) -> Any:
+        if self.sb3 and self.seed is not None:
+            self.env.seed(self.seed)
+        observation, self.seed = self.env.reset() if self.sb3 else self.env.reset(seed=self.seed)[0], None
+        return observation
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Any]:
-        """Gymnasium's five values. The observation to act on next is left in `observation`."""
+        """Gymnasium's five values. The observation to act on next is left in `observation`: None asks for a reset."""
         if self.sb3:
             self.observation, rewards, dones, infos = self.env.step(action)
             truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos], bool)
             return self.observation, rewards, dones & ~truncated, truncated, infos
-        result = self.observation, _, terminated, truncated, _ = self.env.step(action)
+        result = self.observation, rewards, terminated, truncated, info = self.env.step(action)
         if self.single:
             if terminated or truncated:
-                result = _detached(result)
-                self.observation = self.env.reset()[0]
-        elif self.mode == AutoresetMode.DISABLED and (terminated | truncated).any():
-            result = _detached(result)
-            self.observation = self.env.reset(options={"reset_mask": terminated | truncated})[0]
+                self.observation = None
+        elif self.mode == AutoresetMode.DISABLED and (ended := terminated | truncated).any():
+            # Answer as an env that resets in the same step would. The reset may overwrite the arrays.
+            last, rewards, terminated, truncated = copy.deepcopy(result[:4])
+            info = info | {"final_obs": list(iterate(self.env.observation_space, last)), "_final_obs": ended}
+            self.observation = self.env.reset(options={"reset_mask": ended})[0]
+            return self.observation, rewards, terminated, truncated, info
         return result
-
-
-def _detached(result: tuple) -> tuple:
-    """An environment may write its next observation into the array that held the last one."""
-    return copy.deepcopy(result[0]), *[copy.copy(part) for part in result[1:]]
 
 
 def lane_infos(info: Any, count: int) -> list[dict[str, Any]]:

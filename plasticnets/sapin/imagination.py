@@ -79,11 +79,13 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
             ended = preference.heeds_endings and evaluate(model.ending, inputs, slopes[0]) > 0
             near = 4 / (4 + distance)
             if ended and preference.aim == REWARD:
-                surprise += (horizon - step) * best_step + _ending_regret(model, preference, inputs, size)
+                surprise += (horizon - step) * best_step + _ending_regret(model, preference, inputs, outputs)
             elif ended and preference.aim == STAY:
                 surprise += horizon - step
             elif preference.aim == REWARD:
-                surprise += best_step - min(max(outputs[size], preference.lowest_reward), preference.highest_reward)
+                surprise += best_step - min(
+                    max(float(outputs[size]), preference.lowest_reward), preference.highest_reward
+                )
             else:
                 surprise += (
                     min(np.log(1 + distance) / 8, 1.0)
@@ -106,8 +108,9 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
 
 
 @kernel(fastmath=True)
-def _ending_regret(model: TemporalModel, preference: Preference, scaled: np.ndarray, size: int) -> float:
-    reward = model.ending_reward[size]
+def _ending_regret(model: TemporalModel, preference: Preference, scaled: np.ndarray, outputs: np.ndarray) -> float:
+    size = len(outputs) - 1
+    reward = outputs[size] + model.ending_reward[size]
     for index in range(size):
         reward += model.ending_reward[index] * scaled[index]
     return max(preference.highest_ending_reward - reward, 0.0)

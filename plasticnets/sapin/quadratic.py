@@ -19,7 +19,8 @@ def _products(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     size = rows.shape[1]
     first, second = np.triu_indices(size)
     wanted = (first == second) | (second == size - 1) | (size - 1 <= _FULLY_QUADRATIC_SIZE)
-    wanted &= rows.any(axis=0)[first] & rows.any(axis=0)[second]
+    varying = np.asarray(rows.any(axis=0))
+    wanted &= varying[first] & varying[second]
     first, second = first[wanted], second[wanted]
     return rows[:, first] * rows[:, second], first, second
 

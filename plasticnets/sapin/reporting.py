@@ -1,4 +1,4 @@
-"""Stable-Baselines3's callbacks and logger around `learn`. Importing this imports torch, so it waits until asked for."""
+"""Stable-Baselines3's callbacks and logger around `learn`. They need torch, so this is imported late."""
 
 from typing import Any
 

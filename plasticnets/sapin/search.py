@@ -44,6 +44,10 @@ class Search:
             pool = self._starts(4 * len(starts), 0, 64)
             hardest = np.argsort(-self._surprises(parents[0], world, pool), kind="stable")
             starts[1::4] = pool[hardest[: len(starts[1::4])]]
+        if world.preference.aim == REWARD and not world.preference.heeds_endings:
+            # Holding on to the best states is hard to stumble upon from afar, and makes reaching them worth it.
+            finest = np.argsort(-self.seen.rewards, kind="stable")[: 1 + len(self.seen.rewards) // 20]
+            starts[::4] = self.seen.observations[self.proposer.rng.choice(finest, len(starts[::4]))]
         ranked = _best([(self._surprises(grid, world, starts).cumsum(), grid) for grid in parents])
         # A grid is given up once it falls well behind the last of the elite, with less slack as it goes on.
         done = np.arange(1, len(starts) + 1) / len(starts)
@@ -51,7 +55,8 @@ class Search:
         while self.steps + _OVERHEAD * proposals < goal:
             last = ranked[-1][0]
             limits = last + slack * last[-1] if len(ranked) == ELITE else np.full(len(starts), _UNLIMITED)
-            regrowth = 0.1 + 0.6 * 0.98**proposals
+            scouting = len(parents) == 1 and goal - self.steps > 0.9 * self.budget  # a new line needs a wide choice
+            regrowth = 0.9 if scouting else 0.1 + 0.6 * 0.98**proposals
             grid = self.proposer.propose([grid for _, grid in ranked], self.seen.observations, regrowth)
             surprises, steps = imagine(grid, world, starts, limits)
             self.steps, proposals = self.steps + steps, proposals + 1

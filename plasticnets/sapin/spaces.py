@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 
 MAX_OBSERVATION_SIZE = 256
 MAX_OUTPUTS = 64
-_LARGEST_VALUE = 1e30  # squares of it still fit a float
+LARGEST_VALUE = 1e30  # squares of it still fit a float
 
 
 class Codec:
@@ -26,7 +26,7 @@ class Codec:
             self.outputs = self.action_size
         elif isinstance(action_space, spaces.Box):
             self.low, self.high = action_space.low.astype(float).ravel(), action_space.high.astype(float).ravel()
-            if not (np.maximum(-self.low, self.high) < _LARGEST_VALUE).all():
+            if not (np.maximum(-self.low, self.high) < LARGEST_VALUE).all():
                 raise ValueError(f"the action space needs finite bounds, but is {action_space}")
             self.action_size, self.outputs = self.low.size, 2 * self.low.size
         else:
@@ -50,7 +50,7 @@ class Codec:
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             raise ValueError(f"the observation does not fit {self.observation_space}: {error}") from error
         largest = np.abs(rows).max(initial=0) if batched else math.hypot(*rows.tolist()[0])
-        if not largest < _LARGEST_VALUE:
+        if not largest < LARGEST_VALUE:
             raise ValueError(f"the observation holds NaN, infinity or a value past 1e30: {reprlib.repr(observation)}")
         return rows, batched
 

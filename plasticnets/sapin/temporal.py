@@ -24,7 +24,7 @@ class TemporalModel(NamedTuple):
     frequencies: np.ndarray  # (inputs, sines), in turns; float32
     amplitudes: np.ndarray  # (size + 1, sines); float32
     ending: np.ndarray  # (size + 1, size + 1): the episode ends where this quadratic form of (scaled, 1) is positive
-    ending_reward: np.ndarray  # (size + 1,): linear in (scaled, 1)
+    ending_reward: np.ndarray  # (size + 1,): what an ending adds to the reward; linear in (scaled, 1)
     invariants: np.ndarray  # (n, size + 1, size + 1): forms that are zero for every real observation
     noise: np.ndarray  # (size,): the part of each observed value that nothing predicts, as a standard deviation
 
@@ -125,12 +125,13 @@ def fit(seen: Transitions, rng: np.random.Generator) -> TemporalModel:
     with _blas().limit(limits=1, user_api="blas"):
         linear, frequencies, amplitudes = _regress(inputs, targets, rng)
         ending, invariants = quadratic.separate(after, ended), quadratic.invariants(after)
-        ending_reward = quadratic.ridge(after[ended], seen.rewards[ended], 0.1)
     # Sines say nothing beyond the range seen, but a linear law is likely to hold there too.
     margin = (high - low) * (0.1 if frequencies.size else 2.0)
     bounds = (np.stack([low - margin, high + margin]) - scaling[0]) / scaling[1]
-    model = TemporalModel(scaling, bounds, linear, frequencies, amplitudes, ending, ending_reward, invariants, 0 * low)
-    return model._replace(noise=1.48 * np.median(errors(model, seen)[:, :-1], axis=0))
+    model = TemporalModel(scaling, bounds, linear, frequencies, amplitudes, ending, after[0], invariants, low)
+    left = _targets(seen) - _predict_rows(model, inputs)  # its ending reward and noise are stand-ins until now
+    ending_reward = quadratic.ridge(after[ended], left[ended, -1], 0.1)
+    return model._replace(ending_reward=ending_reward, noise=1.48 * np.median(np.abs(left[:, :-1]), axis=0))
 
 
 def _regress(inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -13,7 +13,7 @@ from plasticnets.paula.layers import Dense, Partition
 from plasticnets.paula.settings import ABLATIONS
 
 DENSE, FROZEN = {"preset": "paper-dense"}, {"ablations": ("frozen_weights",)}
-ARCHITECTURES = {
+ARCHITECTURES: dict[str, dict] = {
     "density 100%": DENSE | {"layers": (Partition(100), Dense(44))},
     "density 50%": DENSE | {"layers": (Partition(100), Dense(44, 0.5))},
     "density 25%": DENSE,
@@ -80,10 +80,10 @@ def conv(options: Study) -> Declared:
     conditions, network = [], {"preset": "paper-conv"}
     sets = {"mnist": "96.55"} | ({} if options.quick and options.data is None else {"fashion-mnist": "87.1"})
     for name, figure in sets.items():
-        task, wide = _task(options, 10_000, 10_000, 12, name), {"decoder": {"hidden": (512, 512, 512)}}
+        task = _task(options, 10_000, 10_000, 12, name)
         conditions += [
             _classifying(name, task, network, f"{name}, frozen", figure),
-            _classifying(f"{name}, three-layer decoder", task, network, name, **wide),
+            _classifying(f"{name}, three-layer decoder", task, network, name, decoder={"hidden": (512, 512, 512)}),
             _classifying(f"{name}, frozen", task, network | FROZEN, None),
             _classifying(f"{name}, raw pixels", task, None, None),
         ]

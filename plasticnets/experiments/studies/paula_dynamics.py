@@ -23,12 +23,11 @@ def organise(seed: int, task: Task, settings: dict[str, Any]) -> Outcome:
     extractor, names = PAULA(images.shape[1:], seed=seed, **settings), task.images.classes
     trace = extractor.run(images)
     groups = find_assemblies(trace.spikes.sum(1), labels, seed=seed)
-    late = [signal[:, signal.shape[1] // 2 :].mean(2) for signal in (trace.potential, trace.window)]
-    found, by_chance = (
-        find_landscapes(*late, order) for order in (labels, np.random.default_rng(seed).permutation(labels))
-    )  # type: ignore[call-arg]
+    potential, window = (signal[:, signal.shape[1] // 2 :].mean(2) for signal in (trace.potential, trace.window))
+    found = find_landscapes(potential, window, labels)
+    by_chance = find_landscapes(potential, window, np.random.default_rng(seed).permutation(labels))
     measures = {
-        "assemblies": groups.count,
+        "assemblies": groups.groups,
         "silhouette": groups.silhouette,
         "classes preferred": len(set(groups.preferred)),
     }

@@ -37,7 +37,7 @@ def _balancing(
 
 
 def first_success(options: Study) -> Declared:
-    variants = {"paper rules": {}, "each cell sends once": {"wave": "once"}, **CONTROLS}
+    variants: dict[str, dict] = {"paper rules": {}, "each cell sends once": {"wave": "once"}, **CONTROLS}
     measures = [SUCCESS[1], SUCCESS[0], SUCCESS[2]]
     return _balancing(options, variants, "frozen grid", measures, "frequently within 10")
 

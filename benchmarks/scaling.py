@@ -1,0 +1,68 @@
+"""Two threads against one, ten times the work against the usual, and the machine's own limit."""
+
+import tracemalloc
+from functools import partial
+
+import torch
+
+from benchmarks.timing import compare, digits, seconds
+from plasticnets import PAULA, SAPIN
+from plasticnets.decoding.onednn import linear
+from plasticnets.paula.layers import Dense, Partition
+
+
+def on_threads(count, call, *arguments):
+    torch.set_num_threads(count)
+    call(*arguments)
+
+
+def peak_megabytes(call):
+    """Of NumPy and Python, beyond the result."""
+    tracemalloc.start()
+    result = call()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return round((peak - kept) / 1e6, 1)
+
+
+def main(options):
+    images = digits(4096)
+    for preset, count in [("paper-dense", 4096), ("paper-conv", 512), ("default", 4096)]:
+        network = PAULA(preset=preset).fit(images)
+        runs = {f"{n} thread(s)": (partial(on_threads, n, network, images[:count]), count) for n in (2, 1)}
+        compare(f"{preset}, an image", runs)
+    torch.set_num_threads(options.threads)
+
+    dense, many = PAULA(preset="paper-dense"), images.repeat(10, 1, 1, 1)
+    wide = [PAULA(preset="paper-dense", layers=[Partition(100), Dense(n, 0.25)]) for n in (440, 4400)]
+    agent = SAPIN("CartPole-v1", seed=0).learn(5000)
+    for title, calls in {
+        "images, paper-dense": [partial(dense, x) for x in (images, many)],
+        "images, default": [partial(network, x) for x in (images, many)],
+        "images, fit": [partial(network.fit, x) for x in (images, many)],
+        "synapses": [partial(each, images[:64]) for each in wide],
+        "ticks": [partial(dense.run, images[:16], ticks, record=()) for ticks in (500, 5000)],
+        "steps": [partial(agent.learn, steps) for steps in (2000, 20_000)],
+    }.items():
+        compare(f"ten times the {title}", dict(zip(("usual", "tenfold"), calls, strict=True)), rounds=3)
+        print("  working memory in MB:", [peak_megabytes(call) for call in calls])
+
+    layer, x, block = torch.nn.Linear(2048, 2048), torch.randn(2048, 2048), torch.zeros(2**26)
+    product = min(seconds(partial(linear, layer, x)) for _ in range(5))
+    copy = min(seconds(partial(block[: 2**25].copy_, block[2**25 :])) for _ in range(5))
+    print(
+        f"this machine: {2 * 2048**3 / product / 1e9:.0f} GFLOP/s in a matrix product, {2**28 / copy / 1e9:.0f} GB/s in a copy"
+    )
+    for preset in ("paper-dense", "paper-conv"):
+        network, x = PAULA(preset=preset), images[:64]
+        graph, spikes = network.graph, network.run(x).spikes[:, :-1].sum((0, 1))
+        lit = (x.flatten(1)[:, graph["synapse_input"][graph["synapse_input"] >= 0]] > 0).sum() * 50
+        heard = spikes[graph["terminal_neuron"][graph["synapse_terminal"][graph["synapse_terminal"] >= 0]]].sum()
+        # Counted from the equations: about 25 operations for an active synapse, and 45 for a neuron.
+        work = 25 * float(lit + heard) + 45 * 50 * 64 * network.neurons
+        print(f"  {preset}: {work / min(seconds(partial(network, x)) for _ in range(5)) / 1e9:.0f} GFLOP/s")
+    network, x = PAULA().fit(images), torch.rand(64, 1, 28, 28)
+    print(
+        f"  default, on noise: {64 * 784 * 64 * (2 * 25 + 10) / min(seconds(partial(network, x)) for _ in range(5)) / 1e9:.0f} GFLOP/s"
+    )
