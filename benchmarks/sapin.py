@@ -58,6 +58,5 @@ def main(_):
     print(
         f"median time to solve, warm, {SEEDS} seeds:", {name: pretty(median(values)) for name, values in times.items()}
     )
-    print(
-        f"  {median(times['ars']) / median(times['sapin']):.3g}x, bootstrap 95% {np.percentile(ratios, [2.5, 97.5]).round(2)}"
-    )
+    interval = np.percentile(ratios, [2.5, 97.5]).round(2)
+    print(f"  {median(times['ars']) / median(times['sapin']):.3g}x, bootstrap 95% {interval}")

@@ -48,12 +48,18 @@ def main(options):
         compare(f"ten times the {title}", dict(zip(("usual", "tenfold"), calls, strict=True)), rounds=3)
         print("  working memory in MB:", [peak_megabytes(call) for call in calls])
 
+    limits(images)
+
+
+def giga_a_second(operations, call):
+    return round(operations / min(seconds(call) for _ in range(5)) / 1e9)
+
+
+def limits(images):
     layer, x, block = torch.nn.Linear(2048, 2048), torch.randn(2048, 2048), torch.zeros(2**26)
-    product = min(seconds(partial(linear, layer, x)) for _ in range(5))
-    copy = min(seconds(partial(block[: 2**25].copy_, block[2**25 :])) for _ in range(5))
-    print(
-        f"this machine: {2 * 2048**3 / product / 1e9:.0f} GFLOP/s in a matrix product, {2**28 / copy / 1e9:.0f} GB/s in a copy"
-    )
+    product = giga_a_second(2 * 2048**3, partial(linear, layer, x))
+    copy = giga_a_second(2**28, partial(block[: 2**25].copy_, block[2**25 :]))
+    print(f"this machine: {product} GFLOP/s in a matrix product, {copy} GB/s in a copy")
     for preset in ("paper-dense", "paper-conv"):
         network, x = PAULA(preset=preset), images[:64]
         graph, spikes = network.graph, network.run(x).spikes[:, :-1].sum((0, 1))
@@ -61,8 +67,6 @@ def main(options):
         heard = spikes[graph["terminal_neuron"][graph["synapse_terminal"][graph["synapse_terminal"] >= 0]]].sum()
         # Counted from the equations: about 25 operations for an active synapse, and 45 for a neuron.
         work = 25 * float(lit + heard) + 45 * 50 * 64 * network.neurons
-        print(f"  {preset}: {work / min(seconds(partial(network, x)) for _ in range(5)) / 1e9:.0f} GFLOP/s")
-    network, x = PAULA().fit(images), torch.rand(64, 1, 28, 28)
-    print(
-        f"  default, on noise: {64 * 784 * 64 * (2 * 25 + 10) / min(seconds(partial(network, x)) for _ in range(5)) / 1e9:.0f} GFLOP/s"
-    )
+        print(f"  {preset}: {giga_a_second(work, partial(network, x))} GFLOP/s")
+    on_noise = partial(PAULA().fit(images), torch.rand(64, 1, 28, 28))
+    print(f"  default, on noise: {giga_a_second(64 * 784 * 64 * (2 * 25 + 10), on_noise)} GFLOP/s")
