@@ -51,6 +51,20 @@ def test_forward_equals_the_spike_counts_of_run_on_both_drivers(shape):
     assert (eager(x) != extractor(x)).float().mean() < 1e-3  # rounding may tip a current over a step
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_both_drivers_carry_a_modulated_series_alike(shape):
+    series, modulators = noise(2, 9, *shape), 50 * noise(2, 9, 2)
+    traces = []
+    for driver in ("auto", "torch"):
+        extractor = PAULA(shape, driver=driver, ticks=4).fit(noise(40, *shape))
+        state = extractor.run(series[:, :3], modulators=modulators[:, :3]).state
+        record = "spikes", "potential", "r", "features"
+        trace = extractor.run(series[:, 3:], state=state, modulators=modulators[:, 3:], record=record)
+        traces.append([*trace.state, *(getattr(trace, name) for name in record), extractor(series)])
+    for fused, eager in zip(*traces, strict=True):
+        assert fused.any() and fused.isclose(eager, atol=1e-5).float().mean() > 0.995
+
+
 def test_every_source_and_batch_size_teaches_the_same(digits, monkeypatch):
     monkeypatch.setattr(learning, "PATCHES", 3000)  # so that the sample has to be thinned
     dataset, expected = TensorDataset(digits, torch.arange(300)), PAULA().fit(digits).filters

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +11,10 @@ from torch import Tensor
 
 from plasticnets import checks
 from plasticnets.paula import equations as eq
-from plasticnets.paula import learning
-from plasticnets.paula.equations import Constants
+from plasticnets.paula import learning, map_tick
 from plasticnets.paula.learning import Learned
-from plasticnets.paula.maps import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of, pooled, pools, respond
+from plasticnets.paula.map_tick import CURRENTS, SIGNALS, MapState
+from plasticnets.paula.maps import BRIGHTNESS_MAPS, STEPS_A_THRESHOLD, Maps, levels_of, pooled, pools, respond
 from plasticnets.paula.network import Network, Recording
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.threads import in_parallel
@@ -23,22 +23,8 @@ from plasticnets.paula.tick import driver_of
 MAX_PATCH_SIZE = 4096
 
 
-class MapState(NamedTuple):
-    potential: Tensor  # (batch, neurons)
-    since: Tensor  # (batch, neurons): ticks since the last spike
-    modulators: Tensor  # (batch, 2)
-    recent: Tensor  # (batch, ticks, out_features): pooled spikes of the latest ticks, oldest first
-
-
-def tick(k: Constants, state: MapState, current: Tensor, modulators: Tensor) -> tuple[MapState, tuple[Tensor, ...]]:
-    m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
-    r = eq.threshold(1.0, m_0, m_1, k.r_0, k.r_1)
-    potential, since = eq.soma(state.potential, state.since, current, r, r, k)
-    return MapState(potential, since, torch.cat([m_0, m_1], 1), state.recent), (eq.spike(since), potential, r)
-
-
 class CompetitiveNetwork(Network):
-    signals, signed, state_type = ("spikes", "potential", "r"), True, MapState
+    signals, signed, state_type = SIGNALS, True, MapState
 
     def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
         super().__init__(settings)
@@ -52,6 +38,7 @@ class CompetitiveNetwork(Network):
         self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
         self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
         self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
+        self.tick_cost = self.neurons
         self.pool_area = float(rows[0].sum() * columns[0].sum())
         self.keep(self._unlearned()._asdict())
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
@@ -63,7 +50,7 @@ class CompetitiveNetwork(Network):
 
     def _count_spikes(self) -> np.ndarray:
         """The spikes in a presentation for each level of constant current."""
-        current = torch.arange(LEVELS, dtype=torch.float32, device="cpu") / STEPS_A_THRESHOLD
+        current = torch.from_numpy(CURRENTS)
         potential, since, counts = 0 * current, 0 * current + eq.NEVER, 0 * current
         for _ in range(self.settings.ticks):
             potential, since = eq.soma(potential, since, current, 1.0, 1.0, self.constants)
@@ -93,27 +80,28 @@ class CompetitiveNetwork(Network):
         arrays = [parts[name] for name in Maps._fields[:4]]
         return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray, np.ndarray]:
-        return self._maps(arrays), arrays["counts"], np.arange(LEVELS, dtype=np.float32)
+    def _at_rest(self, batch: int) -> MapState:
+        state = MapState(*[np.zeros((batch, *shape), np.float32) for shape in self.state_shapes])
+        state.since.fill(eq.NEVER)
+        return state
+
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, MapState, np.ndarray]:
+        return self._maps(arrays), self._at_rest(1), arrays["counts"]
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
-        counted = kind == "summary" and inputs.shape[1] == 1 and self.driver == "auto" and inputs.is_cpu
-        return (
-            0 if counted else (self.neurons + self.settings.ticks * self.out_features) // (1 if inputs.is_cpu else 16)
-        )
+        size = self.neurons + self.settings.ticks * self.out_features
+        return 0 if self.is_fused(inputs) else size // (1 if inputs.is_cpu else 16)
 
-    def _respond(self, inputs: Tensor, counted: bool) -> Tensor:
-        """Pooled spike counts (batch, out_features), or else the level of each current (batch, neurons)."""
+    def _count(self, inputs: Tensor) -> Tensor:
+        """The pooled spike counts under constant input, from the table."""
         images = inputs.reshape(-1, *self.image_shape)
-        if self.driver != "auto" or not images.is_cpu:
+        if not self.is_fused(inputs):
             maps = self._maps(self.tensors)
-            levels = levels_of(maps, images)
-            return pooled(maps, self.tensors["counts"][levels.long()]) if counted else levels.flatten(1)
-        maps, counts, identity = self.fused()
-        shape = self.pooled_shape if counted else (*self.image_shape[1:], self.pooled_shape[2])
-        pixels, out = images.contiguous().numpy(), np.empty((len(images), *shape), np.float32)
-        table, cost = counts if counted else identity, self.neurons * len(maps.filters) // 8
-        in_parallel(lambda start, stop: respond(maps, pixels, table, out, counted, start, stop), len(out), cost)
+            return pooled(maps, self.tensors["counts"][levels_of(maps, images).long()])
+        maps, _, table = self.fused()
+        pixels, out = images.numpy(), np.empty((len(images), *self.pooled_shape), np.float32)
+        cost = self.neurons * len(maps.filters) // 8
+        in_parallel(lambda start, stop: respond(maps, pixels, table, out, True, start, stop), len(out), cost)
         return torch.from_numpy(out).flatten(1)
 
     def _features(self, counts: Tensor) -> Tensor:
@@ -124,29 +112,39 @@ class CompetitiveNetwork(Network):
     ) -> tuple[dict[str, Tensor], Any]:
         if not self.tensors["patches_seen"][0]:
             raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
-        with torch.autocast(inputs.device.type, enabled=False):
-            if record == ("summary",) and inputs.shape[1] == 1 and ticks == self.settings.ticks:
-                return {"summary": self._features(self._respond(inputs, counted=True))}, None
-            return self._tick_through(inputs, modulators, ticks, state, record)
+        span, counted = self.settings.ticks, record == ("summary",) and inputs.shape[1] == 1
+        counted &= ticks == span
+        if self.is_fused(inputs) and not counted:
+            images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
+            traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
+        else:
+            with torch.autocast(inputs.device.type, enabled=False):
+                if counted:
+                    return {"summary": self._features(self._count(inputs))}, None
+                traces, state = self._tick_through(inputs, modulators, ticks, state, record)
+        if "features" in traces:
+            self._features(traces["features"])
+        if "summary" in traces:
+            self._features(traces["summary"].mul_(span / ticks))
+        return traces, state
 
     def _tick_through(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
     ) -> tuple[dict[str, Tensor], MapState]:
+        """The torch driver. Its features and summary are still pooled spike counts."""
         batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
-        if state is None:
-            state = MapState(*[inputs.new_zeros(batch, *shape) for shape in self.state_shapes])
-            state.since.fill_(eq.NEVER)
-        step, modulators = driver_of(tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
+        state = state or MapState(*[torch.from_numpy(part).to(inputs.device) for part in self._at_rest(batch)])
+        step, modulators = driver_of(map_tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording, recent, counts = Recording(self, record, batch, ticks), state.recent.clone(), state.recent.sum(1)
         state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
         for now in range(ticks):
             if now < inputs.shape[1]:
-                current = self._respond(inputs[:, now], counted=False) / STEPS_A_THRESHOLD
+                current = levels_of(maps, inputs[:, now].reshape(-1, *self.image_shape)).flatten(1) / STEPS_A_THRESHOLD
             state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
             spikes = pooled(maps, signals[0].view(batch, *self.image_shape[1:], self.pooled_shape[2]))
             counts += spikes - recent[:, now % span]
             recent[:, now % span] = spikes
             total += spikes
-            recording.add(now, dict(zip(self.signals, signals, strict=True), features=self._features(counts.clone())))
-        summary = {"summary": self._features(total * (span / ticks))} if "summary" in record else {}
+            recording.add(now, dict(zip(self.signals, signals, strict=True), features=counts))
+        summary = {"summary": total} if "summary" in record else {}
         return recording.traces | summary, state._replace(recent=recent.roll(-ticks, 1))

@@ -40,7 +40,7 @@ def simulate(
     inputs (batch, ticks, inputs); modulators (batch, ticks, 2); traces (recorded, batch, ticks, neurons);
     features (batch, ticks, 3 × readout); summary (batch, 3 × readout).
     """
-    k = Constants(*to_fixed_tuple(constants, _CONSTANTS))  # type: ignore[call-arg]
+    k = unpack(constants)
     _, depth, neurons = before.in_flight.shape
     work, line = np.empty((SUMS + 3, neurons), np.float32), np.empty((depth + 1 + _SPARE_ROWS) * neurons, np.float32)
     fired = np.empty(neurons + 1, np.uint32)
@@ -49,17 +49,17 @@ def simulate(
     for sample in range(start, stop):
         old, new = min(sample, len(before.weights) - 1), min(sample, len(after.weights) - 1)
         cells, weights, terminals = after.neurons[new], after.weights[new], after.terminals[new]
-        _copy(before.neurons[old].ravel(), cells.ravel())
-        _copy(before.weights[old], weights)
-        _copy(before.terminals[old].ravel(), terminals.ravel())
-        _copy(before.in_flight[old].ravel(), line)
+        copy(before.neurons[old].ravel(), cells.ravel())
+        copy(before.weights[old], weights)
+        copy(before.terminals[old].ravel(), terminals.ravel())
+        copy(before.in_flight[old].ravel(), line)
         line[depth * neurons : (depth + min(ticks, 1 + _SPARE_ROWS)) * neurons] = 0
         work[SUMS:] = 0
         now = _run(
             wiring, k, inputs[sample], modulators[min(sample, len(modulators) - 1)], ticks, cells, weights, terminals,
             line, work, fired, values, places, recorded, traces, features, sample,
         )  # fmt: skip
-        _copy(line[now : now + depth * neurons], after.in_flight[new].ravel())
+        copy(line[now : now + depth * neurons], after.in_flight[new].ravel())
         if len(summary):
             work[SUMS:] /= np.float32(ticks)
             _read_out(wiring.readout, work[SUMS], work[SUMS + 1], work[SUMS + 2], summary[sample])
@@ -100,7 +100,7 @@ def _run(
             wiring, cells[4], weights, terminals, inputs.shape[1], fired, work, values, places, external
         )
         if now > _SPARE_ROWS * neurons:
-            _copy(line[now:], line)
+            copy(line[now:], line)
             line[len(line) - now :] = 0
             now = 0
         _send(values, places, active, line[now:])
@@ -111,7 +111,7 @@ def _run(
         _feed_back(wiring, k, inputs.shape[1], values, places, external, active, terminals)
         for trace in range(len(recorded)):
             row = recorded[trace]
-            _copy(cells[0] if row == POTENTIAL else cells[1] if row == RATE else work[row], traces[trace, sample, tick])
+            copy(cells[0] if row == POTENTIAL else cells[1] if row == RATE else work[row], traces[trace, sample, tick])
         if len(features):
             _read_out(wiring.readout, work[SPIKE], cells[0], work[SHORTENING], features[sample, tick])
     _unpack_weights(values, places, 0, external, weights)
@@ -119,7 +119,13 @@ def _run(
 
 
 @kernel()
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+def unpack(constants: np.ndarray) -> Constants:
+    """They come as an array, which numba takes in more quickly than a tuple."""
+    return Constants(*to_fixed_tuple(constants, _CONSTANTS))  # type: ignore[call-arg]
+
+
+@kernel()
+def copy(source: np.ndarray, target: np.ndarray) -> None:
     for index in range(len(source)):
         target[index] = source[index]
 

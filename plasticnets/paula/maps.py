@@ -105,11 +105,7 @@ def respond(
                 maps, pixels, offsets, moments, y * padded.shape[2], table, currents, row if pool else out[sample, y]
             )
             if pool:
-                narrowed[:] = 0
-                _add_to_pools(maps.column_pools, row, narrowed)
-                _add_to_pools(
-                    maps.row_pools[:, y : y + 1], narrowed.reshape(1, -1), out[sample].reshape(len(maps.row_pools), -1)
-                )
+                pool_row(maps, y, row, narrowed, out[sample].reshape(len(maps.row_pools), -1))
 
 
 @kernel()
@@ -190,9 +186,20 @@ def _mean_positive(currents: np.ndarray) -> np.float32:
 
 
 @kernel()
-def _add_to_pools(members: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    for pool in range(len(members)):
-        for place in range(len(values)):
-            if members[pool, place]:
-                for index in range(values.shape[1]):
-                    sums[pool, index] += values[place, index]
+def pool_row(maps: Maps, y: int, row: np.ndarray, narrowed: np.ndarray, sums: np.ndarray) -> None:
+    """Add `row`, (width, maps + 2), to the `sums` of its pools. `narrowed` is room to work in."""
+    for column in range(len(narrowed)):
+        target = narrowed[column]
+        target[:] = 0
+        for x in range(len(row)):
+            if maps.column_pools[column, x]:
+                add(row[x], 1, target)
+    for pool in range(len(sums)):
+        for column in range(len(narrowed) if maps.row_pools[pool, y] else 0):
+            add(narrowed[column], 1, sums[pool, column * row.shape[1] :])
+
+
+@kernel()
+def add(source: np.ndarray, sign: int, sums: np.ndarray) -> None:
+    for index in range(len(source)):
+        sums[index] += np.float32(sign) * source[index]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from plasticnets.paula.equations import constants_of
 from plasticnets.paula.settings import NeuronSettings
+from plasticnets.paula.threads import in_parallel
 
 
 class Network(nn.Module):
@@ -17,10 +18,12 @@ class Network(nn.Module):
     state_shapes: list[tuple[int, ...]]  # of each part of the state, for one sample
     neurons: int
     out_features: int
+    tick_cost: int  # of one sample, in the units of `in_parallel`
 
     def __init__(self, settings: NeuronSettings) -> None:
         super().__init__()
         self.driver, self.constants = settings.driver, constants_of(settings)
+        self._constant_array = np.array(self.constants, np.float32)
         self._viewed: tuple[list[int], Any] = ([], None)
 
     def keep(self, arrays: dict[str, np.ndarray], persistent: bool = True, device: Any = "cpu") -> None:
@@ -36,8 +39,43 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(iter(self._buffers.values())).device  # type: ignore[union-attr]
 
+    def is_fused(self, inputs: Tensor) -> bool:
+        return self.driver == "auto" and inputs.is_cpu
+
+    def drive(
+        self,
+        simulate: Callable[..., None],
+        inputs: np.ndarray,
+        modulators: Tensor,
+        ticks: int,
+        state: Any,
+        record: tuple[str, ...],
+        carry: bool,
+    ) -> tuple[dict[str, Tensor], Any]:
+        """Run a fused driver over threads. Returns what is in `record` and, if asked to `carry` it, the state."""
+        structure, at_rest = self.fused()[:2]
+        batch, signals, kind = len(inputs), [name for name in record if name in self.signals], type(at_rest)
+        recorded = np.array([self.signals.index(name) for name in signals], np.int64)
+        traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
+        features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
+        summary = np.zeros((batch * ("summary" in record), self.out_features), np.float32)
+        before = at_rest if state is None else kind(*[part.numpy() for part in state])
+        given = structure, self._constant_array, inputs, modulators.numpy(), ticks, before
+
+        def room(rows: int) -> Any:
+            return kind(*[np.empty((rows, *shape), np.float32) for shape in self.state_shapes])
+
+        def work(start: int, stop: int) -> None:
+            simulate(*given, after or room(1), recorded, traces, features, summary, start, stop)
+
+        after = room(batch) if carry else None
+        in_parallel(work, batch, ticks * self.tick_cost)
+        results = {"features": features, "summary": summary} | {name: traces[row] for row, name in enumerate(signals)}
+        state = after and kind(*map(torch.from_numpy, after))
+        return {name: torch.from_numpy(results[name]) for name in record}, state
+
     def fused(self) -> Any:
-        """What the fused driver reads. It shares the buffers' memory, and is made anew when they move."""
+        """The structure and the state at rest, in the buffers' own memory. They are viewed anew when those move."""
         addresses = list(map(Tensor.data_ptr, self.tensors.values()))
         if addresses != self._viewed[0]:
             self._viewed = addresses, self._view({name: buffer.numpy() for name, buffer in self.tensors.items()})

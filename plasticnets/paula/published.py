@@ -10,7 +10,6 @@ from plasticnets.paula import equations as eq
 from plasticnets.paula import fused, topology
 from plasticnets.paula.network import Network, Recording
 from plasticnets.paula.settings import PaperSettings
-from plasticnets.paula.threads import in_parallel
 from plasticnets.paula.tick import SIGNALS, State, driver_of, tick
 from plasticnets.paula.topology import Wiring
 
@@ -23,6 +22,7 @@ class PublishedNetwork(Network):
         self.settings, self.inputs = settings, inputs
         self.keep(topology.complete(graph, inputs, settings.cooldown, rng))
         self.neurons, self.out_features = len(self.tensors["r_base"]), 3 * len(self.tensors["readout"])
+        self.tick_cost = len(self.tensors["synapse_neuron"])
         self._index()
 
     def _index(self) -> None:
@@ -52,21 +52,19 @@ class PublishedNetwork(Network):
         initial = State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
         return Wiring(*[parts[name] for name in Wiring._fields]), initial
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State, np.ndarray]:
-        return *self._unpack(arrays), np.array(self.constants, np.float32)
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State]:
+        return self._unpack(arrays)
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         """Roughly how many values `simulate` holds for each sample, besides its input and result."""
-        return (
-            0 if self.driver == "auto" and inputs.is_cpu else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
-        )
+        return 0 if self.is_fused(inputs) else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
     ) -> tuple[dict[str, Tensor], Any]:
         """`inputs` (batch, ticks or 1, inputs) and `modulators` (batch or 1, ticks or 1, 2)."""
-        if self.driver == "auto" and inputs.is_cpu:
-            return self._simulate_fused(inputs.numpy(), modulators.numpy(), ticks, state, record, carry)
+        if self.is_fused(inputs):
+            return self.drive(fused.simulate, inputs.numpy(), modulators, ticks, state, record, carry)
         batch, step = len(inputs), driver_of(tick, self.driver, inputs.device)
         wiring, initial = self._unpack(self.tensors)
         state = state or State(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
@@ -83,28 +81,3 @@ class PublishedNetwork(Network):
                 total += values["features"]
             recording.add(now, values)
         return recording.traces | ({"summary": total / ticks} if "summary" in record else {}), state
-
-    def _simulate_fused(
-        self, inputs: np.ndarray, modulators: np.ndarray, ticks: int, state: Any, record: tuple[str, ...], carry: bool
-    ) -> tuple[dict[str, Tensor], Any]:
-        wiring, initial, constants = self.fused()
-        batch, signals = len(inputs), [name for name in record if name in SIGNALS]
-        recorded = np.array([SIGNALS.index(name) for name in signals], np.int64)
-        traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
-        features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
-        summary = np.empty((batch * ("summary" in record), self.out_features), np.float32)
-        before = initial if state is None else State(*[part.numpy() for part in state])
-
-        def room(rows: int) -> State:
-            return State(*[np.empty((rows, *shape), np.float32) for shape in self.state_shapes])
-
-        def work(start: int, stop: int) -> None:
-            outputs = after or room(1), recorded, traces, features, summary
-            fused.simulate(wiring, constants, inputs, modulators, ticks, before, *outputs, start, stop)
-
-        after = room(batch) if carry else None
-        in_parallel(work, batch, ticks * len(wiring.slot))
-        results = {"features": features, "summary": summary} | {name: traces[row] for row, name in enumerate(signals)}
-        return {name: torch.from_numpy(results[name]) for name in record}, after and State(
-            *map(torch.from_numpy, after)
-        )
