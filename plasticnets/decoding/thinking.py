@@ -27,7 +27,7 @@ class Thought(NamedTuple):
 
 
 def think(
-    extractor: PAULA, decoder: SpikingDecoder, x: Tensor, max_factor: float = 7, confidence: float | None = 0.8
+    extractor: PAULA, decoder: SpikingDecoder, x: Tensor, max_factor: float = 7, confidence: float | None = 0.55
 ) -> Thought:
     """Show each sample for the extractor's usual time, then on, up to `max_factor` times that, while the
     likeliest class has a probability below `confidence`. With None, every sample runs to the end.

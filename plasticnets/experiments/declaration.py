@@ -1,5 +1,6 @@
 """What an experiment is made of: conditions, seeds and measures."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,11 @@ class Measure:
     name: str
     digits: int = 1
     statistic: str = "mean"  # "mean" leaves out None; "median" ranks it last; "share" is of ones, in per cent
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """An interval over few seeds could otherwise reach past 100%."""
+        return (0, 100) if "%" in self.name else (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)

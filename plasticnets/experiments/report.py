@@ -28,7 +28,7 @@ def summarise(experiment: Experiment, finished: dict[tuple[str, int], dict[str, 
         entry: dict[str, Any] = {"runs": runs, "missing_seeds": [seed for seed in experiment.seeds if seed not in runs]}
         entry["estimates"] = {
             measure.name: estimate(
-                [run[measure.name] for run in runs.values() if measure.name in run], measure.statistic
+                [run[measure.name] for run in runs.values() if measure.name in run], measure.statistic, measure.bounds
             )._asdict()
             for measure in experiment.measures
         }

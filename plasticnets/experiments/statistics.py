@@ -17,7 +17,9 @@ class Estimate(NamedTuple):
     runs: int
 
 
-def estimate(values: Sequence[float | None], statistic: str) -> Estimate:
+def estimate(
+    values: Sequence[float | None], statistic: str, bounds: tuple[float, float] = (-math.inf, math.inf)
+) -> Estimate:
     """Student's interval for a mean, Wilson's for a share, and order statistics for a median.
 
     With five runs or fewer, the median's interval is their whole range, which covers less than 95%.
@@ -35,6 +37,6 @@ def estimate(values: Sequence[float | None], statistic: str) -> Estimate:
         found = 100 * known.mean(), 100 * interval.low, 100 * interval.high
     else:
         half = stats.t.ppf(0.975, count - 1) * stats.sem(known) if count > 1 and np.ptp(known) else 0.0
-        found = known.mean(), known.mean() - half, known.mean() + half
+        found = known.mean(), max(known.mean() - half, bounds[0]), min(known.mean() + half, bounds[1])
     value, low, high = (float(number) if math.isfinite(number) else None for number in found)
     return Estimate(value, low, high, count) if count > 1 else Estimate(value, None, None, 1)

@@ -41,7 +41,11 @@ def confusion(labels: np.ndarray, predictions: np.ndarray, names: Sequence[str],
 def beliefs(probabilities: np.ndarray, names: Sequence[str], ax: Axes | None = None) -> Axes:
     """`probabilities` is (ticks, classes)."""
     ax = axes(ax, title="The decoder's belief", xlabel="tick", ylabel="class")
-    colour_bar(ax, ax.imshow(probabilities.T, cmap=MAGNITUDE, vmin=0, vmax=1, aspect="auto"), "probability")
+    colour_bar(
+        ax,
+        ax.imshow(probabilities.T, cmap=MAGNITUDE, vmin=0, vmax=1, aspect="auto", interpolation="nearest"),
+        "probability",
+    )
     _name_ticks(ax.yaxis, names)
     return ax
 

@@ -121,14 +121,19 @@ class DefaultLearner:
 
     def _reflect(self) -> None:
         seen = self.memory.latest()
-        self.model = model = temporal.fit(seen, self.rng)
-        second = temporal.fit(seen, self.rng) if model.frequencies.size else model
+        second, model = self.model, temporal.fit(seen, self.rng)
+        self.model = model
+        if not model.frequencies.size:
+            second = model
+        elif second is None or self.unreflected > self.experience / 5 or seen.terminated[-self.unreflected :].any():
+            second = temporal.fit(seen, self.rng)  # otherwise the last model knows almost as much
         preferred = preference.infer(seen, model, self.horizon, self.settings.preference)
         if preferred.aim != self.aim:
             self.aim, self.roster = preferred.aim, Roster(self.grid)
             self.branching = self.stalls = 0
         budget = self.settings.imagination * min(self.unreflected, 3 * _PATIENCE)
-        if self.aim in (STAY, EXPLORE):  # here a rough answer will do
+        self.proposer.gating = self.aim != STAY  # near one point gates are needless, and risky
+        if self.aim == EXPLORE or (self.aim == STAY and self.experience < _PATIENCE):  # a rough answer will do
             budget //= 3
         noise = model.noise * self.rng.normal(size=(256, self.codec.size))
         horizon = min(self.horizon, 2 * int(seen.ages.max() + 1)) if self.aim == REWARD else self.horizon

@@ -18,6 +18,7 @@ class Grid(NamedTuple):
     expectations: np.ndarray  # (cells,)
     gains: np.ndarray  # (cells,)
     receptors: np.ndarray  # (inputs, observation size): how each input cell reads the scaled observation
+    gates: np.ndarray  # (inputs, observation size + 1): this affine function of it multiplies the cell's error
     scaling: np.ndarray  # (2, observation size): its centre and its scale
     board: np.ndarray  # the cell at each place, padded by REACH; a free place holds the number of cells
     outputs: int
@@ -89,20 +90,21 @@ def grow(layout: Layout, wave: str, scaling: np.ndarray, rng: np.random.Generato
     expectations[inputs:-outputs] = rng.uniform(-1, 1, layout.cells)
     gains, receptors = np.ones(len(positions)), np.eye(inputs, scaling.shape[1])
     board = board_of(positions, layout.size)
-    return Grid(
-        positions, strengths, expectations, gains, receptors, scaling, board, outputs, wave == "repeat", True, False
-    )
+    gates = np.tile(np.eye(scaling.shape[1] + 1)[-1], (inputs, 1))
+    fields = positions, strengths, expectations, gains, receptors, gates, scaling, board, outputs
+    return Grid(*fields, repeat=wave == "repeat", published=True, linear=False)
 
 
 def rescaled(grid: Grid, scaling: np.ndarray) -> Grid:
     """The same policy, expressed for another centre and scale of the observation."""
-    per_unit = grid.receptors / grid.scaling[1]
-    expectations = grid.expectations.copy()
-    expectations[: len(per_unit)] -= per_unit @ (scaling[0] - grid.scaling[0])
-    return grid._replace(expectations=expectations, receptors=per_unit * scaling[1], scaling=scaling)
+    shift, stretch = (scaling[0] - grid.scaling[0]) / grid.scaling[1], scaling[1] / grid.scaling[1]
+    expectations, slopes = grid.expectations.copy(), grid.gates[:, :-1]
+    expectations[: len(slopes)] -= grid.receptors @ shift
+    gates = np.column_stack([slopes * stretch, grid.gates[:, -1] + slopes @ shift])
+    return grid._replace(expectations=expectations, receptors=grid.receptors * stretch, gates=gates, scaling=scaling)
 
 
-_LEARNED = ("positions", "strengths", "expectations", "gains", "receptors", "scaling")
+_LEARNED = ("positions", "strengths", "expectations", "gains", "receptors", "gates", "scaling")
 
 
 def grid_state(grid: Grid) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from plasticnets.compiled import kernel
 from plasticnets.sapin.grid import Grid
 from plasticnets.sapin.memory import Transitions
 from plasticnets.sapin.preference import EXPLORE, FINISH, REWARD, STAY, Preference, starts_of
-from plasticnets.sapin.quadratic import evaluate, project
+from plasticnets.sapin.quadratic import MOST_INVARIANTS, evaluate, project
 from plasticnets.sapin.temporal import TemporalModel, predict
 from plasticnets.sapin.wave import choose, new_wave, wire
 
@@ -46,16 +46,16 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
     Once the sum up to a start passes that start's limit, the grid is given up and the rest is infinite.
     """
     models, preference, horizon, noise = world
-    model = models[0]
-    size, centre, scale = starts.shape[1], model.scaling[0], model.scaling[1]
+    model, size = models[0], starts.shape[1]
     wave = new_wave(len(grid.positions))
     wire(grid, wave)
     inputs, outputs = np.ones(model.linear.shape[1]), np.empty(size + 1)
-    observation, slopes, action = np.empty(size), np.empty((len(model.invariants) + 1, size)), inputs[size:-1]
+    observation, slopes, action = np.empty(size), np.empty((MOST_INVARIANTS, size)), inputs[size:-1]
     surprises, total, steps = np.full(len(starts), 1e300), 0.0, 0
     best_step = max(preference.highest_reward, 0.0)
     for start in range(len(starts)):
         model = models[start % 2]
+        centre, scale = model.scaling[0], model.scaling[1]
         sines = np.empty(model.frequencies.shape[1], np.float32)
         for index in range(size):
             observation[index] = starts[start, index]
@@ -83,17 +83,12 @@ def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) ->
             elif ended and preference.aim == STAY:
                 surprise += horizon - step
             elif preference.aim == REWARD:
-                surprise += best_step - min(
-                    max(float(outputs[size]), preference.lowest_reward), preference.highest_reward
-                )
+                reward = min(max(float(outputs[size]), preference.lowest_reward), preference.highest_reward)
+                surprise += best_step - reward
+            elif preference.aim == STAY:
+                surprise += min(np.log(1 + distance) / 8, 1.0)
             else:
-                surprise += (
-                    min(np.log(1 + distance) / 8, 1.0)
-                    if preference.aim == STAY
-                    else near
-                    if preference.aim == EXPLORE
-                    else 1.0
-                )
+                surprise += near if preference.aim == EXPLORE else 1.0
                 closeness += near
             if ended and preference.aim != EXPLORE or total + surprise > limits[start]:
                 break

@@ -13,6 +13,7 @@ _REPLAYED = 16
 class Proposer:
     def __init__(self, settings: DefaultSettings, codec: Codec, rng: np.random.Generator) -> None:
         self.settings, self.rng, self.linear = settings, rng, settings.policy == "linear"
+        self.gating = False  # gates let a grid act one way here and the opposite way there
         inputs = codec.outputs if self.linear else max(4, codec.outputs)
         if settings.input_positions is not None and not self.linear:
             inputs = max(1, len(settings.input_positions))
@@ -25,9 +26,14 @@ class Proposer:
         grid.strengths[: len(grid.receptors)] = rng.uniform(-1, 1, (len(grid.receptors), 4))
         grid.gains[-grid.outputs :] = 4.0
         grid.gains[grid.processing] = 2.0
-        receptors = rng.normal(size=grid.receptors.shape)
-        receptors *= rng.random(receptors.shape) < max(rng.random(), 0.3) * min(1, 6 / receptors.shape[1])
-        return grid._replace(receptors=receptors, published=False, linear=self.linear)
+        if self.gating and not self.linear and rng.random() < 0.7:
+            gated = rng.random(len(grid.gates)) < 0.5
+            grid.gates[gated] = self._sparse_normal(grid.gates.shape)[gated]
+        return grid._replace(receptors=self._sparse_normal(grid.receptors.shape), published=False, linear=self.linear)
+
+    def _sparse_normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        share = max(self.rng.random(), 0.3) * min(1, 6 / shape[1])
+        return self.rng.normal(size=shape) * (self.rng.random(shape) < share)
 
     def propose(self, parents: list[Grid], observations: np.ndarray, regrowth: float) -> Grid:
         """A variant of one of the `parents`, which come best first, or with chance `regrowth` a new grid."""
@@ -49,7 +55,8 @@ class Proposer:
             move(child, cell, *rng.choice(self.layout.free_places))
         elif 0.1 <= kind < 0.15:
             cell, donor = int(place * len(child.receptors)), self.regrow(child.scaling)
-            child.receptors[cell], child.expectations[cell] = donor.receptors[cell], rng.normal()
+            child.receptors[cell], child.gates[cell] = donor.receptors[cell], donor.gates[cell]
+            child.expectations[cell] = rng.normal()
         elif kind > 0.75 and (other.positions == child.positions).all() and (other.receptors != child.receptors).any():
             self._extrapolate(child, other)
         else:
@@ -65,24 +72,25 @@ class Proposer:
             reach * (grid.expectations - other.expectations),
             reach * np.log(grid.gains / other.gains),
             reach * (grid.receptors - other.receptors),
+            reach * (grid.gates - other.gates),
         )
 
     def _jitter(self, grid: Grid) -> None:
         """Noise of a random size on a random share of all values."""
         size, share, pick = self.rng.random(3).tolist()
         spread = 0.05 * 20**size
-        cells = len(grid.gains)
-        count = 6 * cells + grid.receptors.size
-        noise = self.rng.normal(0, spread, count) * (self.rng.random(count) < 0.05**share)
-        noise[6 * cells + int(pick * grid.receptors.size)] += self.rng.normal(0, spread)  # one sure to matter
-        traits = noise[: 6 * cells].reshape(cells, 6)
-        _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], noise[6 * cells :].reshape(grid.receptors.shape))
+        traits, receptors, gates = (
+            self.rng.normal(0, spread, shape) * (self.rng.random(shape) < 0.05**share)
+            for shape in ((len(grid.gains), 6), grid.receptors.shape, grid.gates.shape)
+        )
+        receptors.flat[int(pick * receptors.size)] += self.rng.normal(0, spread)  # one sure to matter
+        _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], receptors, gates * grid.gates[:, :-1].any())
 
 
-def _shift(
-    grid: Grid, strengths: np.ndarray, expectations: np.ndarray, gains: np.ndarray, receptors: np.ndarray
-) -> None:
+def _shift(grid: Grid, *changes: np.ndarray) -> None:
+    strengths, expectations, gains, receptors, gates = changes
     (grid.strengths + strengths).clip(-1, 1, out=grid.strengths)
     (grid.gains * np.exp(gains)).clip(0.1, 30, out=grid.gains)
     grid.expectations[:] += expectations
     grid.receptors[:] += receptors
+    grid.gates[:] += gates

@@ -5,7 +5,7 @@ import numpy as np
 from plasticnets.compiled import kernel
 
 _FULLY_QUADRATIC_SIZE = 12  # larger observations get no cross terms
-_MOST_INVARIANTS = 4
+MOST_INVARIANTS = 4
 
 
 def ridge(inputs: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
@@ -52,7 +52,7 @@ def invariants(rows: np.ndarray) -> np.ndarray:
     count = 0
     if len(rows) > 3 * len(first) > 3:
         residuals, axes = np.linalg.eigh(features.T @ features / len(rows))
-        residuals = np.maximum(residuals[: _MOST_INVARIANTS + 1], 1e-10)
+        residuals = np.maximum(residuals[: MOST_INVARIANTS + 1], 1e-10)
         gaps = np.where(residuals[:-1] < 1e-3, residuals[1:] / residuals[:-1], 0)
         count = int(gaps.argmax()) + 1 if gaps.max() > 100 else 0
     forms = [_form(axes[:, index], first, second) for index in range(count)]

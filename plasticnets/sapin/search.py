@@ -5,7 +5,7 @@ import numpy as np
 from plasticnets.sapin.grid import Grid, rescaled
 from plasticnets.sapin.imagination import World, draw_starts, imagine
 from plasticnets.sapin.memory import Transitions
-from plasticnets.sapin.preference import REWARD, STAY
+from plasticnets.sapin.preference import STAY
 from plasticnets.sapin.proposals import Proposer
 
 ELITE = 6
@@ -19,6 +19,8 @@ class Search:
     def __init__(self, world: World, seen: Transitions, proposer: Proposer, budget: int) -> None:
         self.world, self.seen, self.proposer, self.budget, self.steps = world, seen, proposer, budget, 0
         self.exam = self._starts(budget // (world.horizon * 50), 3, 96)
+        # Many short episodes catch the rare start from which a grid that aims to stay fails at once.
+        self.sprints = self._starts(6 * len(self.exam), 0, 128) if world.preference.aim == STAY else self.exam[:0]
 
     def _starts(self, wanted: int, fewest: int, most: int) -> np.ndarray:
         return draw_starts(self.world, self.seen, min(max(wanted, fewest), most), self.proposer.rng)
@@ -30,24 +32,21 @@ class Search:
 
     def examine(self, grid: Grid) -> float:
         """The expected surprise over whole episodes, from starts that the search has not seen."""
-        return float(self._surprises(grid, self.world, self.exam).sum())
+        brief = self.world._replace(horizon=min(self.world.horizon, 60))
+        return float(
+            self._surprises(grid, self.world, self.exam).sum() + self._surprises(grid, brief, self.sprints).sum()
+        )
 
     def improve(self, parents: list[Grid]) -> list[Grid]:
         """The best few of `parents` and of what descends from them."""
         world, parents = self.world, [rescaled(grid, self.world.models[0].scaling) for grid in parents]
         if world.preference.aim == STAY:  # whether a grid closes in on the set point shows early
             world = world._replace(horizon=min(world.horizon, max(200, self.budget // 500)))
-        elif world.preference.aim == REWARD and not world.preference.heeds_endings and self.proposer.rng.random() < 0.7:
-            world = world._replace(horizon=min(world.horizon, max(100, world.horizon // 2)))
         starts = self._starts(self.budget // (world.horizon * 150), 2, 16)
         if len(starts) >= 4:  # rare failures would otherwise never be worked on
             pool = self._starts(4 * len(starts), 0, 64)
             hardest = np.argsort(-self._surprises(parents[0], world, pool), kind="stable")
             starts[1::4] = pool[hardest[: len(starts[1::4])]]
-        if world.preference.aim == REWARD and not world.preference.heeds_endings:
-            # Holding on to the best states is hard to stumble upon from afar, and makes reaching them worth it.
-            finest = np.argsort(-self.seen.rewards, kind="stable")[: 1 + len(self.seen.rewards) // 20]
-            starts[::4] = self.seen.observations[self.proposer.rng.choice(finest, len(starts[::4]))]
         ranked = _best([(self._surprises(grid, world, starts).cumsum(), grid) for grid in parents])
         # A grid is given up once it falls well behind the last of the elite, with less slack as it goes on.
         done = np.arange(1, len(starts) + 1) / len(starts)

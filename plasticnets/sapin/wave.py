@@ -23,7 +23,7 @@ class Wave(NamedTuple):
     activation: np.ndarray  # (cells,): V
     influx: np.ndarray  # (cells, 4): v, once `book_influx` has run
     rounds: np.ndarray  # (cells,): the round in which each cell became active; 0 for inputs
-    drive: np.ndarray  # (cells,): what each cell is sent in a round
+    drive: np.ndarray  # (cells,): what each cell is sent in a round; for an input, its gate
     waiting: np.ndarray  # (cells,): the cells that are not yet active
     first_link: np.ndarray  # (cells + 1,): where each sender's links begin, once `wire` has run
     links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies
@@ -116,13 +116,16 @@ def book_influx(grid: Grid, wave: Wave) -> None:
 @kernel(fastmath=True)
 def sense(grid: Grid, observation: np.ndarray, wave: Wave) -> None:
     for cell in range(len(grid.receptors)):
-        wave.activation[cell] = 0.0
+        wave.activation[cell], wave.drive[cell] = 0.0, grid.gates[cell, len(observation)]
     for index in range(len(observation)):
         scaled = (observation[index] - grid.scaling[0, index]) / grid.scaling[1, index]
         if grid.published:
             scaled = min(max(scaled, -1.0), 1.0)
         for cell in range(len(grid.receptors)):
             wave.activation[cell] += grid.receptors[cell, index] * scaled
+            wave.drive[cell] += grid.gates[cell, index] * scaled
+    for cell in range(len(grid.receptors)):
+        wave.activation[cell] += (wave.drive[cell] - 1) * (wave.activation[cell] - grid.expectations[cell])
 
 
 @kernel(fastmath=True)

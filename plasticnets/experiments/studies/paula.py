@@ -132,8 +132,9 @@ def assemblies(options: Study) -> Declared:
         Condition("plastic", paula_dynamics.organise, shared | {"settings": DENSE}, "frozen", "4 to 6 assemblies"),
         Condition("frozen", paula_dynamics.organise, shared | {"settings": DENSE | FROZEN}),
     ]
-    names = ["landscape separation", "with shuffled labels", "assemblies", "silhouette", "classes preferred"]
-    return _declared(options, conditions, [Measure(name, 2) for name in names])
+    measures = [Measure(name, 2) for name in ("landscape separation", "with shuffled labels", "silhouette")]
+    counts = [Measure(name, 0, "median") for name in ("assemblies", "classes preferred")]
+    return _declared(options, conditions, measures + counts)
 
 
 def stability(options: Study) -> Declared:
