@@ -20,7 +20,7 @@ images = given["images"]
 copies, neurons, terminals = len(images), len(given["r_base"]), len(given["terminal_neuron"])
 b2.set_device("cpp_standalone", build_on_run=False)
 b2.prefs.core.default_float_dtype = np.float32
-b2.prefs.logging.console_log_level = "ERROR"
+b2.BrianLogger.log_level_error()
 b2.defaultclock.dt = b2.ms
 
 ADAPT = """

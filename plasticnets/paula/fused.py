@@ -1,5 +1,7 @@
 """The fused CPU driver: all ticks of one sample while its state is in cache, touching only the active synapses."""
 
+from typing import Any
+
 import numpy as np
 from numba import uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
@@ -16,7 +18,7 @@ _SPARE_ROWS = 16  # of the delay line, which slides along them and is moved back
 # Rows of the work arrays. Loops are short and touch few rows, or the compiler would not vectorise them.
 SPIKE, POTENTIAL, WINDOW, RATE, R, B, SHORTENING, SIGN, BOUND_0, BOUND_1, SUMS = range(11)
 SIGNAL, WEIGHT, OFFSET, TRANSMISSION, M_SQUARED, SCRATCH, ERROR, CARRIED_0, CARRIED_1 = range(9)
-SYNAPSE, OWNER, SLOT = range(3)
+SYNAPSE, OWNER, SLOT, SOURCE = range(4)  # the columns of `places` and of `Wiring.links`
 
 
 @kernel(allocates=True)
@@ -45,7 +47,7 @@ def simulate(
     work, line = np.empty((SUMS + 3, neurons), np.float32), np.empty((depth + 1 + _SPARE_ROWS) * neurons, np.float32)
     fired = np.empty(neurons + 1, np.uint32)
     # The active synapses, packed: first the external ones, then those whose sender has just fired.
-    values, places = np.empty((9, len(wiring.source) + 1), np.float32), np.empty((3, len(wiring.source) + 1), np.uint32)
+    values, places = np.empty((9, len(wiring.source) + 1), np.float32), np.empty((len(wiring.source) + 1, 4), np.uint32)
     for sample in range(start, stop):
         old, new = min(sample, len(before.weights) - 1), min(sample, len(after.weights) - 1)
         cells, weights, terminals = after.neurons[new], after.weights[new], after.terminals[new]
@@ -90,15 +92,13 @@ def _run(
     for tick in range(ticks):
         m_0, m_1 = modulators[min(tick, len(modulators) - 1)]
         if tick < len(inputs):
-            _unpack_weights(values, places, 0, external, weights)
+            _unpack_weights(values, places, external, weights)
             external = _pack_external(wiring, k, inputs[tick], weights, values, places)
         if tick < max(len(inputs), len(modulators)):
             values[M_SQUARED, :external] = m_0 * m_0 + m_1 * m_1
         _scale(wiring.external_receptors[0], m_0, work[BOUND_0])
         _scale(wiring.external_receptors[1], m_1, work[BOUND_1])
-        active = _pack_internal(
-            wiring, cells[4], weights, terminals, inputs.shape[1], fired, work, values, places, external
-        )
+        active = _pack_internal(wiring, cells[4], weights, terminals, fired, work, values, places, external)
         if now > _SPARE_ROWS * neurons:
             copy(line[now:], line)
             line[len(line) - now :] = 0
@@ -107,14 +107,13 @@ def _run(
         _update_neurons(wiring, k, cells, line[now : now + neurons], work)
         now += neurons
         _adapt(k, work[SIGN], values, places, active)
-        _unpack_weights(values, places, external, active, weights)
-        _feed_back(wiring, k, inputs.shape[1], values, places, external, active, terminals)
+        _feed_back(k, values, places, external, active, weights, terminals)
         for trace in range(len(recorded)):
             row = recorded[trace]
             copy(cells[0] if row == POTENTIAL else cells[1] if row == RATE else work[row], traces[trace, sample, tick])
         if len(features):
             _read_out(wiring.readout, work[SPIKE], cells[0], work[SHORTENING], features[sample, tick])
-    _unpack_weights(values, places, 0, external, weights)
+    _unpack_weights(values, places, external, weights)
     return now
 
 
@@ -137,28 +136,28 @@ def _scale(source: np.ndarray, factor: float, target: np.ndarray) -> None:
 
 
 @kernel()
-def _pack(
-    wiring: Wiring, synapse: int, signal: float, weights: np.ndarray, values: np.ndarray, places: np.ndarray, at: int
-) -> None:
-    row = uint64(at)
-    values[SIGNAL, row], values[WEIGHT, row] = signal, weights[synapse]
-    values[OFFSET, row], values[TRANSMISSION, row] = wiring.synapse_offset[synapse], wiring.transmission[synapse]
-    places[SYNAPSE, row], places[OWNER, row] = synapse, wiring.synapse_neuron[synapse]
-    places[SLOT, row] = wiring.slot[synapse]
-
-
-@kernel()
 def _pack_external(
     wiring: Wiring, k: Constants, inputs: np.ndarray, weights: np.ndarray, values: np.ndarray, places: np.ndarray
 ) -> int:
-    count = 0
-    for place in range(wiring.first_of_sender[0]):
-        synapse = uint64(wiring.by_sender[place])
-        signal = inputs[uint64(wiring.source[synapse])] * k.input_gain
+    count = uint64(0)
+    for link in range(wiring.first_of_sender[0]):
+        signal = inputs[wiring.links[link, SOURCE]] * k.input_gain
         if signal > 0:
-            _pack(wiring, synapse, signal, weights, values, places, count)
-            count += 1
-    return count
+            _pack(wiring, link, signal, weights, values, places, count)
+            count += uint64(1)
+    return int(np.int64(count))
+
+
+@kernel()
+def _pack(
+    wiring: Wiring, link: int, signal: float, weights: np.ndarray, values: np.ndarray, places: np.ndarray, at: Any
+) -> None:
+    row, place = wiring.links[link], places[at]
+    synapse, owner, slot, source = row[0], row[1], row[2], row[3]  # read before any write, so that they move as one
+    weight, offset, transmission = weights[synapse], wiring.link_values[link, 0], wiring.link_values[link, 1]
+    place[0], place[1], place[2], place[3] = synapse, owner, slot, source
+    values[SIGNAL, at], values[WEIGHT, at], values[OFFSET, at] = signal, weight, offset
+    values[TRANSMISSION, at] = transmission
 
 
 @kernel()
@@ -167,31 +166,29 @@ def _pack_internal(
     since: np.ndarray,
     weights: np.ndarray,
     terminals: np.ndarray,
-    inputs: int,
     fired: np.ndarray,
     work: np.ndarray,
     values: np.ndarray,
     places: np.ndarray,
-    count: int,
+    external: int,
 ) -> int:
     """Also binds the modulators that these synapses carry, active or not."""
-    senders = 0
+    senders, count = uint64(0), uint64(external)
     for neuron in range(len(since)):
-        fired[uint64(senders)] = neuron
-        senders += since[neuron] == 0
+        fired[senders] = neuron
+        senders += uint64(since[neuron] == 0)
     for sender in fired[:senders]:
-        for place in range(uint64(wiring.first_of_sender[sender]), uint64(wiring.first_of_sender[sender + 1])):
-            synapse = uint64(wiring.by_sender[place])
-            terminal, owner = uint64(wiring.source[synapse] - inputs), uint64(wiring.synapse_neuron[synapse])
+        for link in range(uint64(wiring.first_of_sender[sender]), uint64(wiring.first_of_sender[sender + 1])):
+            terminal, owner = wiring.links[link, SOURCE], wiring.links[link, OWNER]
             signal, m_0, m_1 = terminals[0, terminal], terminals[1, terminal], terminals[2, terminal]
-            work[BOUND_0, owner] += m_0 * wiring.synapse_receptors[synapse, 0]
-            work[BOUND_1, owner] += m_1 * wiring.synapse_receptors[synapse, 1]
+            work[BOUND_0, owner] += m_0 * wiring.link_values[link, 2]
+            work[BOUND_1, owner] += m_1 * wiring.link_values[link, 3]
             if signal > 0:
-                _pack(wiring, synapse, signal, weights, values, places, count)
-                row = uint64(count)
-                values[CARRIED_0, row], values[CARRIED_1, row], values[M_SQUARED, row] = m_0, m_1, m_0 * m_0 + m_1 * m_1
-                count += 1
-    return count
+                _pack(wiring, link, signal, weights, values, places, count)
+                values[CARRIED_0, count], values[CARRIED_1, count] = m_0, m_1
+                values[M_SQUARED, count] = m_0 * m_0 + m_1 * m_1
+                count += uint64(1)
+    return int(np.int64(count))
 
 
 @kernel()
@@ -201,7 +198,7 @@ def _send(values: np.ndarray, places: np.ndarray, count: int, line: np.ndarray) 
             values[SIGNAL, at], values[WEIGHT, at], values[OFFSET, at], values[TRANSMISSION, at]
         )
     for at in range(count):
-        line[places[SLOT, at]] += values[SCRATCH, at]
+        line[places[at, SLOT]] += values[SCRATCH, at]
 
 
 @kernel()
@@ -235,7 +232,7 @@ def _update_neurons(wiring: Wiring, k: Constants, cells: np.ndarray, current: np
 @kernel()
 def _adapt(k: Constants, signs: np.ndarray, values: np.ndarray, places: np.ndarray, count: int) -> None:
     for at in range(count):
-        values[SCRATCH, at] = signs[places[OWNER, at]]
+        values[SCRATCH, at] = signs[places[at, OWNER]]
     for at in range(count):
         weight = values[WEIGHT, at]
         error = values[ERROR, at] = values[SIGNAL, at] - weight
@@ -245,28 +242,33 @@ def _adapt(k: Constants, signs: np.ndarray, values: np.ndarray, places: np.ndarr
 
 
 @kernel()
-def _unpack_weights(values: np.ndarray, places: np.ndarray, start: int, stop: int, weights: np.ndarray) -> None:
-    for at in range(uint64(start), uint64(stop)):
-        weights[places[SYNAPSE, at]] = values[WEIGHT, at]
+def _unpack_weights(values: np.ndarray, places: np.ndarray, count: int, weights: np.ndarray) -> None:
+    for at in range(count):
+        weights[places[at, SYNAPSE]] = values[WEIGHT, at]
 
 
 @kernel()
 def _feed_back(
-    wiring: Wiring,
     k: Constants,
-    inputs: int,
     values: np.ndarray,
     places: np.ndarray,
     start: int,
     stop: int,
+    weights: np.ndarray,
     terminals: np.ndarray,
 ) -> None:
+    within_bounds = True
     for at in range(uint64(start), uint64(stop)):
-        terminal, step = uint64(wiring.source[places[SYNAPSE, at]] - inputs), k.eta_retro * values[SCRATCH, at]
-        for row in range(3):
-            terminals[row, terminal] = eq.corrected(terminals[row, terminal], values[ERROR + row, at], step)
+        weights[places[at, SYNAPSE]] = values[WEIGHT, at]
+        t, step = places[at, SOURCE], k.eta_retro * values[SCRATCH, at]
+        strength = terminals[0, t] = eq.corrected(terminals[0, t], values[ERROR, at], step)
+        m_0 = terminals[1, t] = eq.corrected(terminals[1, t], values[CARRIED_0, at], step)
+        m_1 = terminals[2, t] = eq.corrected(terminals[2, t], values[CARRIED_1, at], step)
+        within_bounds &= eq.bounded_terminal(strength, m_0, m_1) == (strength, m_0, m_1)
+    if within_bounds:
+        return
     for at in range(uint64(start), uint64(stop)):
-        t = uint64(wiring.source[places[SYNAPSE, at]] - inputs)
+        t = places[at, SOURCE]
         terminals[0, t], terminals[1, t], terminals[2, t] = eq.bounded_terminal(
             terminals[0, t], terminals[1, t], terminals[2, t]
         )

@@ -53,7 +53,9 @@ class PublishedNetwork(Network):
         return Wiring(*[parts[name] for name in Wiring._fields]), initial
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State]:
-        return self._unpack(arrays)
+        return self._unpack(
+            arrays | {"links": arrays["links"].view(np.uint32)}
+        )  # spares the check for negative indices
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         """Roughly how many values `simulate` holds for each sample, besides its input and result."""

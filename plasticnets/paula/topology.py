@@ -41,8 +41,10 @@ class Wiring(NamedTuple):
     transmission: Any  # (synapses,): δ to the power of the delay
     synapse_offset: Any
     synapse_receptors: Any
-    by_sender: Any  # the synapses, sorted by the input, then the neuron, that they listen to
-    first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `by_sender`
+    # For the fused driver, a row a synapse, sorted by the input, then the neuron, that it listens to:
+    links: Any  # (synapses, 4): the synapse, its neuron, its slot, and its input or terminal
+    link_values: Any  # (synapses, 4): offset, transmission and the two receptors
+    first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `links`
     external_receptors: Any  # (2, neurons): ρ summed over each neuron's external synapses
     terminal_neuron: Any
     r_base: Any
@@ -127,11 +129,16 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     senders = np.append(np.arange(inputs), inputs + graph["terminal_neuron"])[source]
     by_sender = np.argsort(senders, kind="stable")
     receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
+    slot = graph["synapse_delay"] * neurons + owners
+    transmission = (float(attenuation) ** graph["synapse_delay"]).astype(np.float32)
+    links = np.column_stack([np.arange(len(slot)), owners, slot, source - inputs * ~external])
+    values = np.column_stack([graph["synapse_offset"], transmission, graph["synapse_receptors"]])
     return {
         "source": source,
-        "slot": graph["synapse_delay"] * neurons + owners,
-        "transmission": (float(attenuation) ** graph["synapse_delay"]).astype(np.float32),
-        "by_sender": by_sender,
+        "slot": slot,
+        "transmission": transmission,
+        "links": links[by_sender].astype(np.int32),
+        "link_values": values[by_sender],
         "first_of_sender": np.searchsorted(senders[by_sender], inputs + np.arange(neurons + 1)),
         "external_receptors": np.array(receptors, np.float32),
     }
