@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 import tyro
 
@@ -51,6 +52,8 @@ def _dispatch(options: Demo | Control | Vision | Study | Show) -> None:
         for study, question in STUDIES.items():
             print(f"{study:<22}{question}")
         return
+    if ":" in (getattr(options, "env", None) or ""):  # module:id, where the module may lie in this folder
+        sys.path.append(str(Path.cwd()))
     experiments = import_module(f"plasticnets.experiments.{name}").declare(options)
     sweep = Sweep(out=options.out, jobs=1) if isinstance(options, Show) else options
     import_module("plasticnets.experiments.runner").run(getattr(options, "name", name), experiments, sweep)

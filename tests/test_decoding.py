@@ -128,3 +128,10 @@ def test_only_unsure_samples_think_on(sample):
     report = thought.report(test_labels[:60])
     assert 0.3 < report["top-1"] < report["top-3"]
     assert think(extractor, decoder, test[:3], 2, confidence=None).ticks.tolist() == [50] * 3
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(-0.13, 1 / 0.31), (-0.5, 2), (0, 255)])
+def test_an_image_file_is_refused_by_a_model_fitted_on_other_values(shift, scale, digits):
+    extractor = PAULA().fit((digits[:20] + shift) * scale)
+    with pytest.raises(ValueError, match="outside 0 to 1"):
+        Classifier(torch.nn.Sequential(extractor, SpikingDecoder(extractor.out_features))).classify("unread.png")

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from plasticnets import checkpoint, checks
 from plasticnets.decoding.decoder import SpikingDecoder
-from plasticnets.decoding.images import read_image
+from plasticnets.decoding.images import read_for
 from plasticnets.decoding.modes import evaluating
 from plasticnets.paula.module import PAULA
 
@@ -98,7 +98,7 @@ class Classifier(lightning.LightningModule):
 
     def classify(self, path: checkpoint.FilePath) -> str | int:
         """The class of an image file: its name where `classes` were given, else its index."""
-        image = torch.from_numpy(read_image(path, self.parts()[0].input_shape)).to(self.device)
+        image = torch.from_numpy(read_for(self.parts()[0], path)).to(self.device)
         with evaluating(self):
             index = int(self(image[None]).argmax())
         return self.hparams["classes"][index] if self.hparams["classes"] else index

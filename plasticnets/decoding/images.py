@@ -4,6 +4,19 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from plasticnets.checkpoint import FilePath
+from plasticnets.paula.module import PAULA
+
+
+def read_for(extractor: PAULA, path: FilePath) -> np.ndarray:
+    """The image as this extractor takes it, if it was fitted on plain pixels."""
+    if extractor.preset == "default":
+        mean, variance = extractor.network.moments
+        if (variance > mean * (1 - mean) + 1e-3).any():  # which no values from 0 to 1 can have
+            raise ValueError(
+                "the extractor was fitted on values outside 0 to 1, so an image file's pixels would mislead it: "
+                "prepare the image as in training, and call the model on it"
+            )
+    return read_image(path, extractor.input_shape)
 
 
 def read_image(path: FilePath, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -51,6 +53,8 @@ def declare(options: Control) -> list[Experiment]:
             raise ValueError(f"dqn needs Discrete actions, and {task} has {env.action_space}")
         if set(options.agents) & set(GRIDS):
             SAPIN(env)
+        modules = {options.env.rpartition(":")[0], type(env.unwrapped).__module__}
+        sources = [Path(file) for name in sorted(modules) if (file := getattr(sys.modules.get(name), "__file__", None))]
     shared = {"env": options.env, "threshold": checks.number("--threshold", threshold), "steps": options.steps}
     conditions = [
         Condition(
@@ -68,7 +72,8 @@ def declare(options: Control) -> list[Experiment]:
         Measure("final return"),
         Measure("steps taken", 0, "median"),
     ]
-    return [Experiment("control", f"{task}, solved at {threshold:g}", conditions, range(options.seeds), measures)]
+    title = f"{task}, solved at {threshold:g}"
+    return [Experiment("control", title, conditions, range(options.seeds), measures, sources)]
 
 
 def build(agent: str, env: str, make: Callable[[], gym.Env], seed: int) -> Any:

@@ -51,3 +51,4 @@ class Experiment:
     conditions: Sequence[Condition]
     seeds: Sequence[int]
     measures: Sequence[Measure]
+    files: Sequence[Path] = ()  # that the runs read: with other content, it is another experiment

@@ -7,7 +7,7 @@ from plasticnets.experiments.options import Control, Demo, Vision
 
 def declare(options: Demo) -> list[Experiment]:
     agents = Control(
-        agents=("sapin", "paper", "ppo", "ars", "random"),
+        agents=("sapin", "paper", "redrawn", "ppo", "ars", "random"),
         seeds=1 if options.quick else 3,
         steps=300 if options.quick else 25_000,
         stop_when_solved=True,

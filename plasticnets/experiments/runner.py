@@ -32,7 +32,10 @@ def run(name: str, experiments: Sequence[Experiment], sweep: Sweep) -> Path:
 
     The folder's name depends on all settings, the data and the code, so other runs are neither reused nor overwritten.
     """
-    declared = [[(c.name, c.run.__name__, c.arguments, list(e.seeds)) for c in e.conditions] for e in experiments]
+    declared: list[Any] = [
+        [(c.name, c.run.__name__, c.arguments, list(e.seeds)) for c in e.conditions] for e in experiments
+    ]
+    declared += [[zlib.crc32(path.read_bytes()) for path in e.files] for e in experiments]
     folder = sweep.out / f"{_slug(name)}-{_fingerprint((declared, sweep.threads, _code_digest()))[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     results, failures = {}, []

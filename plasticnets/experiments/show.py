@@ -1,7 +1,6 @@
 """A saved model, described and drawn at work."""
 
 import copy
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from plasticnets import checkpoint, checks
 from plasticnets.decoding.classifier import Classifier
 from plasticnets.decoding.decoder import SpikingDecoder
-from plasticnets.decoding.images import read_image
+from plasticnets.decoding.images import read_for
 from plasticnets.decoding.modes import evaluating
 from plasticnets.experiments import data
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
@@ -32,7 +31,7 @@ def declare(options: Show) -> list[Experiment]:
     kind = checkpoint.kind_of(options.file)
     checks.one_of("kind of model", kind, MODELS)
     model = MODELS[kind].load(options.file)
-    arguments: dict[str, Any] = {"file": options.file, "digest": hashlib.sha256(options.file.read_bytes()).hexdigest()}
+    arguments: dict[str, Any] = {"file": options.file}
     run: Any
     if isinstance(model, SAPIN):
         description = f"SAPIN, preset {model.preset!r}, after {model.num_timesteps:,} steps\n{model.settings}"
@@ -45,13 +44,11 @@ def declare(options: Show) -> list[Experiment]:
         description, run, names = str(model), _show_network, ["neurons", "spikes", "predicted class"]
         extractor = _parts(model)[0]
         if extractor is not None:
-            arguments["image"] = (
-                read_image(options.image, extractor.input_shape) if options.image else _stand_in(extractor)
-            )
+            arguments["image"] = read_for(extractor, options.image) if options.image else _stand_in(extractor)
             extractor(torch.from_numpy(arguments["image"][None]))  # refuses if it was never fitted
     print("\n".join(map(printable, description.splitlines())))
     conditions, measures = [Condition(kind, run, arguments)], [Measure(name, 0) for name in names]
-    return [Experiment("show", str(options.file), conditions, [0], measures)]
+    return [Experiment("show", str(options.file), conditions, [0], measures, [options.file])]
 
 
 def _stand_in(extractor: PAULA) -> np.ndarray:
@@ -73,7 +70,7 @@ def _parts(model: Any) -> tuple[PAULA | None, SpikingDecoder | None]:
     return (model, None) if isinstance(model, PAULA) else (None, model)
 
 
-def _show_agent(seed: int, file: Path, digest: str, env: str | None) -> Outcome:
+def _show_agent(seed: int, file: Path, env: str | None) -> Outcome:
     agent = SAPIN.load(file)
     outcome = Outcome({"cells": len(agent.grid.positions)}, files={"strengths.png": png(sapin.strengths, agent.grid)})
     try:
@@ -104,7 +101,7 @@ def _show_agent(seed: int, file: Path, digest: str, env: str | None) -> Outcome:
     return outcome
 
 
-def _show_network(seed: int, file: Path, digest: str, image: np.ndarray | None = None) -> Outcome:
+def _show_network(seed: int, file: Path, image: np.ndarray | None = None) -> Outcome:
     model = MODELS[checkpoint.kind_of(file)].load(file)
     extractor, decoder = _parts(model)
     if extractor is None or image is None:

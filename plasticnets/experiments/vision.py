@@ -50,8 +50,8 @@ def declare(options: Vision) -> list[Experiment]:
     measures = [
         Measure("accuracy %", 2),
         Measure("training images", 0),
-        Measure("seconds"),
-        Measure("of which features"),
+        Measure("seconds", 1, "median"),
+        Measure("of which features", 1, "median"),
     ]
     title = f"{options.dataset}: {shared['epochs']} epochs, {scored}"
     return [Experiment("vision", title, conditions, range(options.seeds), measures)]
