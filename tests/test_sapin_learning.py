@@ -147,3 +147,24 @@ def test_memory_is_bounded_and_keeps_rare_endings():
         memory.add(zero, zero, zero, step, step == 10, step)
     seen = memory.latest()
     assert seen.rewards[seen.terminated > 0].tolist() == [10] and seen.rewards[-1] == step
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_distance_to_a_goal_is_predicted_where_the_agent_has_never_been(power):
+    rng = np.random.default_rng(0)
+
+    def transitions(offset):
+        goals, actions = rng.normal(size=(300, 2)), rng.uniform(-1, 1, (300, 1))
+        observations = np.hstack([goals + offset, goals])
+        rewards = -(np.linalg.norm(offset, axis=1) ** power)
+        return Transitions(observations, actions, observations + 0.1 * actions, rewards, np.zeros(300), np.arange(300))
+
+    model = temporal.fit(transitions(rng.uniform(-6, 6, (300, 2)) + (8, 0)), rng)
+    assert temporal.errors(model, transitions(rng.uniform(-1, 1, (300, 2))))[:, -1].mean() < 0.05
+
+
+def test_a_change_is_noticed_before_any_grid_is_proven():
+    swapped = {"force_mag": -10.0}
+    agent = SAPIN(gym.make("ChangingCartPole-v0", changes={1300: swapped}), seed=2).learn(1300)
+    assert not agent._learner.roster.proven
+    assert score(agent.learn(1200), "ChangingCartPole-v0", changes={0: swapped}) > 400

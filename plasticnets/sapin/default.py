@@ -96,7 +96,7 @@ class DefaultLearner:
             self.roster.score(total, succeeded)
         disappointed = bool(self.recent_returns) and total < np.median(self.recent_returns)
         self.recent_returns, self.unchecked = [*self.recent_returns, total][-5:], 0
-        if (self._errors_jumped(self.memory.latest(fresh)) and disappointed) or self.roster.best.failures >= PROOF:
+        if (self._errors_jumped(self.memory.latest(fresh)) and disappointed) or self._collapsed():
             self.memory.keep(self.memory.state()[-min(fresh, episode.steps) :])
             self.roster = Roster(self.grid)
             self._start_afresh()
@@ -104,6 +104,12 @@ class DefaultLearner:
             # Steps that went as expected would only crowd out the informative ones.
             self.memory.count -= fresh if fresh < self.memory.count else 0
             self.unreflected = 0
+
+    def _collapsed(self) -> bool:
+        """Whether what worked has stopped working, be it the proven grid or each of those on trial."""
+        earlier, latest = max(self.recent_returns[:-PROOF], default=0), max(self.recent_returns[-PROOF:])
+        seasoned = self.aim == STAY and self.experience > STRETCH
+        return self.roster.best.failures >= PROOF or (seasoned and earlier > 5 * latest > 0)
 
     def _errors_jumped(self, fresh: Transitions) -> bool:
         opening = fresh.select((fresh.ages % STRETCH < _OPENING) & (fresh.terminated == 0))
@@ -154,7 +160,8 @@ class DefaultLearner:
         incumbent = search.examine(record.grid)
         stalled = surprise > 0.95 * (search.examine(parents[0]) if self.branching else incumbent)
         self.stalls = self.stalls + 1 if stalled and self.aim in (REWARD, FINISH) else 0
-        if surprise < (0.9 if on_trial or self.aim == STAY else 0.99) * incumbent:
+        margins = (0.9, 0.7) if self.aim == STAY else (0.99, 0.9)
+        if surprise < margins[bool(on_trial)] * incumbent:
             self.roster.nominate(best)
             self.stalls, self.branching = 0 if self.branching else self.stalls, 0
         if self.stalls + self.branching >= 2 + (self.aim == FINISH and not self.branching):

@@ -1,4 +1,4 @@
-"""Quadratic forms of the scaled observation: where episodes end, and which relations always hold."""
+"""Quadratic forms of the scaled observation: what costs reward, where episodes end, and which relations always hold."""
 
 import numpy as np
 
@@ -29,6 +29,25 @@ def _form(weights: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndar
     form = np.zeros((first[-1] + 1,) * 2)
     form[first, second] = weights / 2
     return form + form.T
+
+
+def explain_rewards(rows: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, bool, np.ndarray]:
+    """Rewards are often minus a squared distance, or minus a distance, which sines learn only where they have data.
+
+    Returns such a form or an empty one, whether its root is meant, and what is left of the rewards.
+    """
+    found = np.zeros((0, 0)), False, rewards
+    if rows.shape[1] - 1 > _FULLY_QUADRATIC_SIZE or len(rows) < rows.shape[1] ** 2 or not np.ptp(rewards):
+        return found
+    features, first, second = _products(rows)
+    least = 0.1 * np.abs(rewards - rows @ ridge(rows, rewards, 1e-6)).mean()
+    for is_distance in (False, True):
+        weights = ridge(features, np.square(rewards) if is_distance else -rewards, 1e-4)
+        left = rewards + (np.sqrt(np.maximum(features @ weights, 0)) if is_distance else features @ weights)
+        if np.abs(left).mean() < least:
+            least, matters = np.abs(left).mean(), left.var() > 2e-3 * rewards.var()
+            found = _form(weights, first, second), is_distance, left * matters
+    return found
 
 
 def separate(rows: np.ndarray, positive: np.ndarray) -> np.ndarray:

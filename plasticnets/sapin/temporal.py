@@ -23,6 +23,8 @@ class TemporalModel(NamedTuple):
     linear: np.ndarray  # (size + 1, inputs)
     frequencies: np.ndarray  # (inputs, sines), in turns; float32
     amplitudes: np.ndarray  # (size + 1, sines); float32
+    cost: np.ndarray  # (inputs, inputs), or empty: a quadratic form of the input, which the reward loses
+    cost_is_distance: bool  # it loses the form's square root instead
     ending: np.ndarray  # (size + 1, size + 1): the episode ends where this quadratic form of (scaled, 1) is positive
     ending_reward: np.ndarray  # (size + 1,): what an ending adds to the reward; linear in (scaled, 1)
     invariants: np.ndarray  # (n, size + 1, size + 1): forms that are zero for every real observation
@@ -57,6 +59,11 @@ def predict(model: TemporalModel, inputs: np.ndarray, sines: np.ndarray, outputs
         for index in range(len(inputs)):
             straight += model.linear[output, index] * inputs[index]
         outputs[output] = straight + curved
+    cost = 0.0
+    for first in range(len(model.cost)):
+        for second in range(len(model.cost)):
+            cost += model.cost[first, second] * inputs[first] * inputs[second]
+    outputs[-1] -= np.sqrt(max(cost, 0.0)) if model.cost_is_distance else cost
 
 
 @kernel(allocates=True)
@@ -116,19 +123,21 @@ def scaling_of(seen: Transitions) -> np.ndarray:
 def fit(seen: Transitions, rng: np.random.Generator) -> TemporalModel:
     scaling = scaling_of(seen)
     inputs, targets, ended = _design(scaling, seen.observations, seen.actions), _targets(seen), seen.terminated > 0
-    if not ended.all():
-        targets[ended, -1] = np.median(seen.rewards[~ended])  # a prize at the end has its own model
     low = np.minimum(seen.observations.min(axis=0), seen.following.min(axis=0))
     high = np.maximum(seen.observations.max(axis=0), seen.following.max(axis=0))
     after = _design(scaling, seen.following)
     # One thread is faster at these sizes, and gives the same sums whatever the caller's thread count.
     with _blas().limit(limits=1, user_api="blas"):
+        cost, is_distance, targets[~ended, -1] = quadratic.explain_rewards(inputs[~ended], targets[~ended, -1])
+        if not ended.all():
+            targets[ended, -1] = np.median(targets[~ended, -1])  # a prize at the end has its own model
         linear, frequencies, amplitudes = _regress(inputs, targets, rng)
         ending, invariants = quadratic.separate(after, ended), quadratic.invariants(after)
     # Sines say nothing beyond the range seen, but a linear law is likely to hold there too.
     margin = (high - low) * (0.1 if frequencies.size else 2.0)
     bounds = (np.stack([low - margin, high + margin]) - scaling[0]) / scaling[1]
-    model = TemporalModel(scaling, bounds, linear, frequencies, amplitudes, ending, after[0], invariants, low)
+    fitted = linear, frequencies, amplitudes, cost, is_distance, ending
+    model = TemporalModel(scaling, bounds, *fitted, after[0], invariants, low)
     left = _targets(seen) - _predict_rows(model, inputs)  # its ending reward and noise are stand-ins until now
     ending_reward = quadratic.ridge(after[ended], left[ended, -1], 0.1)
     return model._replace(ending_reward=ending_reward, noise=1.48 * np.median(np.abs(left[:, :-1]), axis=0))
@@ -192,11 +201,23 @@ def _fit_sines(inputs: np.ndarray, sines: np.ndarray, targets: np.ndarray) -> tu
 
 def restore_model(state: dict[str, Any], size: int, action_size: int) -> TemporalModel:
     inputs, sines = size + action_size + 1, np.shape(state["frequencies"])[-1]
-    shapes: list[tuple] = [(2, size), (2, size), (size + 1, inputs), (inputs, sines), (size + 1, sines)]
-    shapes += [(size + 1, size + 1), (size + 1,), (None, size + 1, size + 1), (size,)]
-    return TemporalModel(
-        *[
-            checks.array(name, state[name], shape, np.float32 if name in ("frequencies", "amplitudes") else np.float64)
-            for name, shape in zip(TemporalModel._fields, shapes, strict=True)
-        ]
-    )
+    shapes: dict[str, tuple] = {
+        "scaling": (2, size),
+        "bounds": (2, size),
+        "linear": (size + 1, inputs),
+        "frequencies": (inputs, sines),
+        "amplitudes": (size + 1, sines),
+        "cost": (inputs, inputs) if np.size(state["cost"]) else (0, 0),
+        "ending": (size + 1, size + 1),
+        "ending_reward": (size + 1,),
+        "invariants": (None, size + 1, size + 1),
+        "noise": (size,),
+    }
+    arrays = {
+        name: checks.array(
+            name, state[name], shape, np.float32 if name in ("frequencies", "amplitudes") else np.float64
+        )
+        for name, shape in shapes.items()
+    }
+    checks.integer("the number of invariants", len(arrays["invariants"]), 0, quadratic.MOST_INVARIANTS)
+    return TemporalModel(**arrays, cost_is_distance=checks.flag("cost_is_distance", state["cost_is_distance"]))
