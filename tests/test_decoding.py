@@ -6,11 +6,13 @@ import pytest
 import snntorch
 import torch
 from PIL import Image
+from snntorch.surrogate import atan
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA, Classifier, SpikingDecoder, think
 from plasticnets.decoding import onednn
+from plasticnets.decoding.decoder import _surrogate
 from plasticnets.experiments import training
 
 
@@ -135,3 +137,10 @@ def test_an_image_file_is_refused_by_a_model_fitted_on_other_values(shift, scale
     extractor = PAULA().fit((digits[:20] + shift) * scale)
     with pytest.raises(ValueError, match="outside 0 to 1"):
         Classifier(torch.nn.Sequential(extractor, SpikingDecoder(extractor.out_features))).classify("unread.png")
+
+
+def test_the_spike_and_its_slope_are_those_of_snntorch():
+    excess = torch.tensor([-3, -0.1, 0, 1e-8, 0.7, 50], requires_grad=True)
+    ours, theirs = _surrogate(excess), atan()(excess)
+    assert torch.equal(ours, theirs)
+    assert torch.equal(*[torch.autograd.grad(spikes, excess, torch.arange(1.0, 7))[0] for spikes in (ours, theirs)])

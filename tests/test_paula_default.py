@@ -114,3 +114,8 @@ def test_an_unfitted_extractor_says_so_and_a_failed_fit_changes_nothing(digits):
         with pytest.raises(ValueError, match=cause):
             extractor.fit(data)
     assert torch.equal(extractor(digits), before)
+
+
+def test_a_single_number_is_nothing_to_fit():
+    with pytest.raises(ValueError, match="single number"):
+        PAULA((1,)).fit(torch.tensor(1.0))

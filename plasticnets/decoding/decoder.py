@@ -1,12 +1,12 @@
 """The spiking decoder: leaky integrate-and-fire layers from snnTorch, trained by surrogate gradients."""
 
 import itertools
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import snntorch
 import torch
-from snntorch.surrogate import ATan
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
@@ -24,9 +24,23 @@ class DecoderState(NamedTuple):
     ticks: Tensor  # (batch,)
 
 
+class _Spike(torch.autograd.Function):
+    """A step with the arctangent's slope, as snnTorch's ATan gives, in half the passes over memory."""
+
+    @staticmethod
+    def forward(context: Any, excess: Tensor) -> Tensor:
+        context.save_for_backward(excess)
+        return excess.sign().clamp_(min=0)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return (math.pi * context.saved_tensors[0]).square_().add_(1).reciprocal_().mul_(gradient)
+
+
 def _surrogate(excess: Tensor) -> Tensor:
     """A function of the module, because snnTorch's own are closures, which do not pickle."""
-    return ATan.apply(excess, 2.0)
+    return _Spike.apply(excess)
 
 
 class SpikingDecoder(nn.Module):

@@ -12,7 +12,9 @@ from plasticnets.tensors import as_tensor
 
 
 def batches_of(data: Any, batch_size: int) -> Iterator[Any]:
-    if isinstance(data, Tensor | np.ndarray) and data.ndim:
+    if isinstance(data, Tensor | np.ndarray):
+        if not data.ndim:
+            raise ValueError("fit takes a batch of inputs, not a single number")
         yield from (data[start : start + batch_size] for start in range(0, len(data), batch_size))
     elif isinstance(data, Dataset):
         # With a generator of its own, the loader leaves torch's global random state alone.
