@@ -46,7 +46,7 @@ def test_the_commands_shown_are_understood():
         for page in PAGES
         for command in re.findall(r"(?:^|`)plasticnets ([a-z]+ [^`#\n]+)", text_of(page), re.M)
     ]
-    options = [cli._parse(shlex.split(command)) for command in shown if not re.search(r"--help|^(is|makes) ", command)]
+    options = [cli._parse(shlex.split(command)) for command in shown]
     assert {getattr(each, "name", None) for each in options} >= set(STUDIES)
 
 
