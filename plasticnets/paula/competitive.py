@@ -80,13 +80,13 @@ class CompetitiveNetwork(Network):
         arrays = [parts[name] for name in Maps._fields[:4]]
         return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
-    def _at_rest(self, batch: int) -> MapState:
+    def _at_rest(self, batch: int = 1) -> MapState:
         state = MapState(*[np.zeros((batch, *shape), np.float32) for shape in self.state_shapes])
         state.since.fill(eq.NEVER)
         return state
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, MapState, np.ndarray]:
-        return self._maps(arrays), self._at_rest(1), arrays["counts"]
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray]:
+        return self._maps(arrays), arrays["counts"]
 
     def working_size(self, kind: str, inputs: Tensor) -> int:
         size = self.neurons + self.settings.ticks * self.out_features
@@ -98,7 +98,7 @@ class CompetitiveNetwork(Network):
         if not self.is_fused(inputs):
             maps = self._maps(self.tensors)
             return pooled(maps, self.tensors["counts"][levels_of(maps, images).long()])
-        maps, _, table = self.fused()
+        maps, table = self.fused()
         pixels, out = images.numpy(), np.empty((len(images), *self.pooled_shape), np.float32)
         cost = self.neurons * len(maps.filters) // 8
         in_parallel(lambda start, stop: respond(maps, pixels, table, out, True, start, stop), len(out), cost)

@@ -15,6 +15,7 @@ from plasticnets.paula.threads import in_parallel
 class Network(nn.Module):
     signals: tuple[str, ...]  # what `simulate` can record at each tick, besides "features"
     signed: bool  # whether it takes negative input
+    state_type: Any
     state_shapes: list[tuple[int, ...]]  # of each part of the state, for one sample
     neurons: int
     out_features: int
@@ -53,13 +54,13 @@ class Network(nn.Module):
         carry: bool,
     ) -> tuple[dict[str, Tensor], Any]:
         """Run a fused driver over threads. Returns what is in `record` and, if asked to `carry` it, the state."""
-        structure, at_rest = self.fused()[:2]
-        batch, signals, kind = len(inputs), [name for name in record if name in self.signals], type(at_rest)
+        structure, kind = self.fused()[0], self.state_type
+        batch, signals = len(inputs), [name for name in record if name in self.signals]
         recorded = np.array([self.signals.index(name) for name in signals], np.int64)
         traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
         features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
         summary = np.zeros((batch * ("summary" in record), self.out_features), np.float32)
-        before = at_rest if state is None else kind(*[part.numpy() for part in state])
+        before = self._at_rest() if state is None else kind(*[part.numpy() for part in state])
         given = structure, self._constant_array, inputs, modulators.numpy(), ticks, before
 
         def room(rows: int) -> Any:
@@ -75,13 +76,17 @@ class Network(nn.Module):
         return {name: torch.from_numpy(results[name]) for name in record}, state
 
     def fused(self) -> Any:
-        """The structure and the state at rest, in the buffers' own memory. They are viewed anew when those move."""
+        """What the fused driver reads, structure first. It shares the buffers' memory, and is renewed if they move."""
         addresses = list(map(Tensor.data_ptr, self.tensors.values()))
         if addresses != self._viewed[0]:
             self._viewed = addresses, self._view({name: buffer.numpy() for name, buffer in self.tensors.items()})
         return self._viewed[1]
 
     def _view(self, arrays: dict[str, np.ndarray]) -> Any:
+        raise NotImplementedError
+
+    def _at_rest(self) -> Any:
+        """The state of one sample before its first tick, as arrays."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:

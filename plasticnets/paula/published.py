@@ -57,6 +57,9 @@ class PublishedNetwork(Network):
             arrays | {"links": arrays["links"].view(np.uint32)}
         )  # spares the check for negative indices
 
+    def _at_rest(self) -> State:
+        return self._viewed[1][1]
+
     def working_size(self, kind: str, inputs: Tensor) -> int:
         """Roughly how many values `simulate` holds for each sample, besides its input and result."""
         return 0 if self.is_fused(inputs) else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
