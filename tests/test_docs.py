@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-import torch
 
 from plasticnets import cli
 from plasticnets.experiments.options import STUDIES
@@ -28,7 +27,6 @@ def code_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs_and_does_what_it_says(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
     names = {"__name__": "page"}
     exec(compile(code_of(page), page.name, "exec"), names)
     assert names.get("accuracy", 1) > 0.9 and names.get("mean_return", 500) > 400
