@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA, Classifier, SpikingDecoder, think
 from plasticnets.decoding import onednn
-from plasticnets.decoding.decoder import _surrogate
+from plasticnets.decoding.decoder import _Spike
 from plasticnets.experiments import training
 
 
@@ -141,6 +141,6 @@ def test_an_image_file_is_refused_by_a_model_fitted_on_other_values(shift, scale
 
 def test_the_spike_and_its_slope_are_those_of_snntorch():
     excess = torch.tensor([-3, -0.1, 0, 1e-8, 0.7, 50], requires_grad=True)
-    ours, theirs = _surrogate(excess), atan()(excess)
+    ours, theirs = _Spike.apply(excess), atan()(excess)
     assert torch.equal(ours, theirs)
     assert torch.equal(*[torch.autograd.grad(spikes, excess, torch.arange(1.0, 7))[0] for spikes in (ours, theirs)])

@@ -25,7 +25,7 @@ class DecoderState(NamedTuple):
 
 
 class _Spike(torch.autograd.Function):
-    """A step with the arctangent's slope, as snnTorch's ATan gives, in half the passes over memory."""
+    """A step with the arctangent's slope, as snnTorch's ATan gives, but quicker, and it pickles."""
 
     @staticmethod
     def forward(context: Any, excess: Tensor) -> Tensor:
@@ -36,11 +36,6 @@ class _Spike(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> Tensor:
         return (math.pi * context.saved_tensors[0]).square_().add_(1).reciprocal_().mul_(gradient)
-
-
-def _surrogate(excess: Tensor) -> Tensor:
-    """A function of the module, because snnTorch's own are closures, which do not pickle."""
-    return _Spike.apply(excess)
 
 
 class SpikingDecoder(nn.Module):
@@ -78,7 +73,7 @@ class SpikingDecoder(nn.Module):
             if seed is not None:
                 torch.default_generator.manual_seed(checks.integer("seed", seed))
             self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
-        self.neuron = snntorch.Leaky(self.beta, spike_grad=_surrogate)
+        self.neuron = snntorch.Leaky(self.beta, spike_grad=_Spike.apply)
         # snnTorch lists every neuron globally, which leaks it and lets `utils.reset` of another network reach it.
         snntorch.SpikingNeuron.instances.remove(self.neuron)
         self.register_buffer("moments", torch.zeros(2, self.in_features))

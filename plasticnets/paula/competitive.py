@@ -38,7 +38,7 @@ class CompetitiveNetwork(Network):
         self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
         self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
         self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
-        self.tick_cost = self.neurons
+        self.tick_cost, self.torch_values = self.neurons, self.neurons + settings.ticks * self.out_features
         self.pool_area = float(rows[0].sum() * columns[0].sum())
         self.keep(self._unlearned()._asdict())
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
@@ -80,17 +80,13 @@ class CompetitiveNetwork(Network):
         arrays = [parts[name] for name in Maps._fields[:4]]
         return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
-    def _at_rest(self, batch: int = 1) -> MapState:
-        state = MapState(*[np.zeros((batch, *shape), np.float32) for shape in self.state_shapes])
+    def _at_rest(self) -> MapState:
+        state = MapState(*[np.zeros((1, *shape), np.float32) for shape in self.state_shapes])
         state.since.fill(eq.NEVER)
         return state
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray]:
         return self._maps(arrays), arrays["counts"]
-
-    def working_size(self, kind: str, inputs: Tensor) -> int:
-        size = self.neurons + self.settings.ticks * self.out_features
-        return 0 if self.is_fused(inputs) else size // (1 if inputs.is_cpu else 16)
 
     def _count(self, inputs: Tensor) -> Tensor:
         """The pooled spike counts under constant input, from the table."""
@@ -112,15 +108,14 @@ class CompetitiveNetwork(Network):
     ) -> tuple[dict[str, Tensor], Any]:
         if not self.tensors["patches_seen"][0]:
             raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
-        span, counted = self.settings.ticks, record == ("summary",) and inputs.shape[1] == 1
-        counted &= ticks == span
-        if self.is_fused(inputs) and not counted:
-            images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
-            traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
-        else:
-            with torch.autocast(inputs.device.type, enabled=False):
-                if counted:
-                    return {"summary": self._features(self._count(inputs))}, None
+        span = self.settings.ticks
+        with torch.autocast(inputs.device.type, enabled=False):
+            if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
+                return {"summary": self._features(self._count(inputs))}, None
+            if self.is_fused(inputs):
+                images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
+                traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
+            else:
                 traces, state = self._tick_through(inputs, modulators, ticks, state, record)
         if "features" in traces:
             self._features(traces["features"])
@@ -133,7 +128,9 @@ class CompetitiveNetwork(Network):
     ) -> tuple[dict[str, Tensor], MapState]:
         """The torch driver. Its features and summary are still pooled spike counts."""
         batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
-        state = state or MapState(*[torch.from_numpy(part).to(inputs.device) for part in self._at_rest(batch)])
+        if state is None:
+            at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]
+            state = MapState(*[part.repeat_interleave(batch, 0) for part in at_rest])
         step, modulators = driver_of(map_tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording, recent, counts = Recording(self, record, batch, ticks), state.recent.clone(), state.recent.sum(1)
         state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)

@@ -13,6 +13,7 @@ from plasticnets.paula.fused import copy, unpack
 from plasticnets.paula.maps import LEVELS, STEPS_A_THRESHOLD, Maps, add, pool_row, respond
 
 SIGNALS = ("spikes", "potential", "r")
+POTENTIAL, R = SIGNALS.index("potential"), SIGNALS.index("r")
 CURRENTS = np.arange(LEVELS, dtype=np.float32) / STEPS_A_THRESHOLD
 
 
@@ -77,10 +78,10 @@ def simulate(
                 pool_row(maps, y, spikes, narrowed, pooled.reshape(len(maps.row_pools), -1))
                 for trace in range(len(recorded)):
                     target = traces[trace, sample, now, row]
-                    if recorded[trace] == 2:
+                    if recorded[trace] == R:
                         target[:] = r
                     else:
-                        copy(potential[row] if recorded[trace] else spikes.ravel(), target)
+                        copy(potential[row] if recorded[trace] == POTENTIAL else spikes.ravel(), target)
             add(pooled, 1, latest)
             if len(counts):
                 copy(latest, counts[sample, now])

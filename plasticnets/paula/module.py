@@ -119,7 +119,7 @@ class PAULA(nn.Module):
         shape = (len(series), ticks, width) if kind == "features" else (len(series), width)
         checks.integer("the number of values in the result", math.prod(shape), 0, MAX_RESULT_VALUES)
         modulators = self._modulators(None, series, ticks)
-        values_a_sample = series.shape[1] * self.input_size + network.working_size(kind, series)
+        values_a_sample = series.shape[1] * self.input_size + network.working_size(series)
         chunk = max(torch.get_num_threads(), _CHUNK_VALUES // (values_a_sample + math.prod(shape[1:])))
         if len(series) <= chunk:
             return network.simulate(self._checked(series), modulators, ticks, None, (kind,), False)[0][kind]

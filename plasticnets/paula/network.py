@@ -20,6 +20,7 @@ class Network(nn.Module):
     neurons: int
     out_features: int
     tick_cost: int  # of one sample, in the units of `in_parallel`
+    torch_values: int  # roughly how many the torch driver holds for each sample, besides its input and result
 
     def __init__(self, settings: NeuronSettings) -> None:
         super().__init__()
@@ -42,6 +43,9 @@ class Network(nn.Module):
 
     def is_fused(self, inputs: Tensor) -> bool:
         return self.driver == "auto" and inputs.is_cpu
+
+    def working_size(self, inputs: Tensor) -> int:
+        return 0 if self.is_fused(inputs) else self.torch_values // (1 if inputs.is_cpu else 16)
 
     def drive(
         self,

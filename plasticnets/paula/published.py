@@ -22,7 +22,7 @@ class PublishedNetwork(Network):
         self.settings, self.inputs = settings, inputs
         self.keep(topology.complete(graph, inputs, settings.cooldown, rng))
         self.neurons, self.out_features = len(self.tensors["r_base"]), 3 * len(self.tensors["readout"])
-        self.tick_cost = len(self.tensors["synapse_neuron"])
+        self.tick_cost = self.torch_values = len(self.tensors["synapse_neuron"])
         self._index()
 
     def _index(self) -> None:
@@ -53,16 +53,11 @@ class PublishedNetwork(Network):
         return Wiring(*[parts[name] for name in Wiring._fields]), initial
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State]:
-        return self._unpack(
-            arrays | {"links": arrays["links"].view(np.uint32)}
-        )  # spares the check for negative indices
+        links = arrays["links"].view(np.uint32)  # spares the check for negative indices
+        return self._unpack(arrays | {"links": links})
 
     def _at_rest(self) -> State:
-        return self._viewed[1][1]
-
-    def working_size(self, kind: str, inputs: Tensor) -> int:
-        """Roughly how many values `simulate` holds for each sample, besides its input and result."""
-        return 0 if self.is_fused(inputs) else len(self.tensors["slot"]) // (1 if inputs.is_cpu else 16)
+        return self.fused()[1]
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool

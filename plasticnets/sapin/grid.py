@@ -90,7 +90,7 @@ def grow(layout: Layout, wave: str, scaling: np.ndarray, rng: np.random.Generato
     expectations[inputs:-outputs] = rng.uniform(-1, 1, layout.cells)
     gains, receptors = np.ones(len(positions)), np.eye(inputs, scaling.shape[1])
     board = board_of(positions, layout.size)
-    gates = np.tile(np.eye(scaling.shape[1] + 1)[-1], (inputs, 1))
+    gates = np.column_stack([np.zeros_like(receptors), np.ones(inputs)])
     fields = positions, strengths, expectations, gains, receptors, gates, scaling, board, outputs
     return Grid(*fields, repeat=wave == "repeat", published=True, linear=False)
 

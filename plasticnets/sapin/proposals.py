@@ -87,8 +87,14 @@ class Proposer:
         _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], receptors, gates * grid.gates[:, :-1].any())
 
 
-def _shift(grid: Grid, *changes: np.ndarray) -> None:
-    strengths, expectations, gains, receptors, gates = changes
+def _shift(
+    grid: Grid,
+    strengths: np.ndarray,
+    expectations: np.ndarray,
+    gains: np.ndarray,
+    receptors: np.ndarray,
+    gates: np.ndarray,
+) -> None:
     (grid.strengths + strengths).clip(-1, 1, out=grid.strengths)
     (grid.gains * np.exp(gains)).clip(0.1, 30, out=grid.gains)
     grid.expectations[:] += expectations

@@ -6,6 +6,7 @@ from plasticnets.compiled import kernel
 
 _FULLY_QUADRATIC_SIZE = 12  # larger observations get no cross terms
 MOST_INVARIANTS = 4
+NEGLIGIBLE = 2e-3  # a share of the variance that is not worth fitting sines to
 
 
 def ridge(inputs: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
@@ -45,7 +46,7 @@ def explain_rewards(rows: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, 
         weights = ridge(features, np.square(rewards) if is_distance else -rewards, 1e-4)
         left = rewards + (np.sqrt(np.maximum(features @ weights, 0)) if is_distance else features @ weights)
         if np.abs(left).mean() < least:
-            least, matters = np.abs(left).mean(), left.var() > 2e-3 * rewards.var()
+            least, matters = np.abs(left).mean(), left.var() > NEGLIGIBLE * rewards.var()
             found = _form(weights, first, second), is_distance, left * matters
     return found
 

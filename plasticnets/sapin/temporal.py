@@ -147,7 +147,7 @@ def _regress(inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) 
     """A linear fit and, for the outputs that it does not explain, sines."""
     linear = quadratic.ridge(inputs, targets, 1e-6)
     left = (targets - inputs @ linear).var(axis=0)
-    curved = left > np.maximum(2e-3 * targets.var(axis=0), 1e-12 * np.square(targets).mean(axis=0))
+    curved = left > np.maximum(quadratic.NEGLIGIBLE * targets.var(axis=0), 1e-12 * np.square(targets).mean(axis=0))
     frequencies = _draw_frequencies(inputs.shape[1], min(MAX_SINES, len(inputs) // 80 * 64) * curved.any(), rng)
     amplitudes = np.zeros((frequencies.shape[1], targets.shape[1]))
     if frequencies.size:
