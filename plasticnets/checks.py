@@ -30,7 +30,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 
 def integer(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {reprlib.repr(value)}")
     return int(value)
 

@@ -17,10 +17,11 @@ def _source_digest(folder: Path) -> str:
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"
 
 
-def kernel(*, allocates: bool = False, fastmath: bool | set[str] = False) -> Callable[[F], F]:
+def kernel(*, allocates: bool = False, inline: bool = True, fastmath: bool | set[str] = False) -> Callable[[F], F]:
     """Compile a function, serial and without the GIL, and cache it on disk where that is possible.
 
-    Unless it `allocates` arrays, it runs without reference counting, which would dominate short calls.
+    Unless it `allocates` arrays, it runs without reference counting, which would dominate short calls,
+    and becomes part of its callers. `inline=False` keeps a large or seldom used one apart, which compiles sooner.
     """
 
     def decorate(function: F) -> F:
@@ -31,7 +32,7 @@ def kernel(*, allocates: bool = False, fastmath: bool | set[str] = False) -> Cal
             "error_model": "numpy",
             "fastmath": fastmath,
             "_nrt": allocates,
-            "forceinline": not allocates,
+            "forceinline": inline and not allocates,
         }
         try:
             return numba.njit(cache=True, **options)(function)
@@ -39,3 +40,10 @@ def kernel(*, allocates: bool = False, fastmath: bool | set[str] = False) -> Cal
             return numba.njit(**options)(function)
 
     return decorate
+
+
+@kernel()
+def copy(source: Any, target: Any) -> None:
+    """Several times quicker than numba's assignment to a slice."""
+    for index in range(len(source)):
+        target[index] = source[index]

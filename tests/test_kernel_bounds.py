@@ -9,19 +9,42 @@ import torch
 from numba.core.dispatcher import Dispatcher
 
 from plasticnets import PAULA, SAPIN
-from plasticnets.paula import equations, fused, maps
+from plasticnets.paula import equations
+from plasticnets.paula.lanes import WIDTH
 from plasticnets.paula.layers import Conv, Dense
 
-SCALAR_FORMS = {
-    "where": lambda condition, yes, no: np.float32(yes if condition else no),
-    "clip": lambda value, low, high: np.float32(min(max(value, low), high)),
-    "sqrt": np.sqrt,
-    "floor": np.floor,
+
+def grouped(array, lanes):
+    whole = array.shape[-1] // len(lanes)
+    assert array.flags.c_contiguous and (array.ndim == 1 or whole * len(lanes) == array.shape[-1])
+    return array if len(lanes) == 1 else array[..., : whole * WIDTH].reshape(*array.shape[:-1], whole, WIDTH)
+
+
+def entries(array, at, count):
+    return array[np.arange(at * count, (at + 1) * count)]
+
+
+def on_arrays_too(on_tensors, on_arrays):
+    return lambda first, *rest: (on_tensors if isinstance(first, torch.Tensor) else on_arrays)(first, *rest)
+
+
+# What compiled code has built in, as NumPy says it.
+PLAIN = {
+    "uint64": int,
+    "to_fixed_tuple": lambda values, _: tuple(values),
+    "grouped": grouped,
+    "bits": lambda flags: int(np.ravel(flags) @ 2 ** np.arange(np.size(flags))),
+    "flags": lambda number, lanes: (int(number) >> np.array(lanes) & 1 == 1).squeeze(),
+    "count_bits": np.bitwise_count,
+    "filled": lambda array, at, lanes: entries(array, at, WIDTH // len(lanes)).repeat(len(lanes)),
+    "taken": lambda array, indices, at: array[entries(indices, at, WIDTH // array[0].size)].ravel(),
+    "part": lambda vector, at, lanes: grouped(vector, lanes)[at],
+    "where": on_arrays_too(equations.where, lambda *values: np.float32(np.where(*values))),
+    "at_least": on_arrays_too(equations.at_least, lambda *values: np.float32(np.maximum(*values))),
+    "clip": on_arrays_too(equations.clip, lambda *values: np.float32(np.clip(*values))),
+    "sqrt": on_arrays_too(equations.sqrt, np.sqrt),
+    "floor": on_arrays_too(equations.floor, np.floor),
 }
-
-
-def for_scalars_too(on_tensors, on_scalars):
-    return lambda first, *rest: (on_tensors if isinstance(first, torch.Tensor) else on_scalars)(first, *rest)
 
 
 @contextlib.contextmanager
@@ -31,11 +54,8 @@ def interpreted():
             for name, value in list(vars(module).items()):
                 if isinstance(value, Dispatcher):
                     patch.setattr(module, name, value.py_func)
-                elif module in (equations, maps) and name in SCALAR_FORMS:
-                    patch.setattr(module, name, for_scalars_too(value, SCALAR_FORMS[name]))
-                elif name == "uint64":
-                    patch.setattr(module, name, int)
-        patch.setattr(fused, "to_fixed_tuple", lambda values, _: tuple(values))
+                elif name == "uint64" or (name in PLAIN and module.__name__.startswith("plasticnets.paula.")):
+                    patch.setattr(module, name, PLAIN[name])
         yield
 
 
@@ -57,16 +77,19 @@ def test_sapin(env, settings):
         np.testing.assert_allclose(learned().strengths, compiled.strengths, atol=1e-4)
 
 
+PUBLISHED = {"preset": "paper-dense", "layers": [Conv(2, 2, 1), Dense(3, 0.5, 0.5)], "ticks": 30, "cooldown": 4}
+
+
 @pytest.mark.parametrize(
-    "settings",
-    [{"preset": "paper-dense", "layers": [Conv(1, 3, 2), Dense(3, 1, 0.5)]}, {"maps": 4, "kernel_size": 3}],
+    ("settings", "batch"), [(PUBLISHED, 2), (PUBLISHED, 19), ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3)]
 )
-def test_paula(settings):
-    images = torch.rand(3, 2, 5, 6, generator=torch.Generator().manual_seed(0))
+def test_paula(settings, batch):
+    images = torch.randn(batch, 2, 4, 7, generator=torch.Generator().manual_seed(0)).relu()
 
     def outputs():
-        extractor = PAULA((2, 5, 6), **settings).fit(images[:1].round())
-        return extractor(images), extractor.run(images, record=["spikes", "features"]).features
+        extractor = PAULA((2, 4, 7), **settings).fit(images[:1].round())
+        trace = extractor.run(images, record=["spikes", "features"])
+        return extractor(images), trace.features, extractor.run(images, state=trace.state, record=()).state
 
     compiled = outputs()
     assert compiled[0].std() > 0

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA
 from plasticnets.paula import learning
-from plasticnets.paula.maps import pooled
+from plasticnets.paula.pooling import pooled
 
 SHAPES = [(1, 28, 28), (3, 9, 14), (6, 3), (2, 1, 20), (1,), (17,)]
 
@@ -45,7 +45,7 @@ def test_forward_equals_the_spike_counts_of_run_on_both_drivers(shape):
     extractor, eager = PAULA(shape).fit(x), PAULA(shape, driver="torch").fit(x)
     network, trace = extractor.network, extractor.run(x[:3], record=("spikes", "features"))
     counts = trace.spikes.sum(1).view(3, *network.image_shape[1:], -1)
-    expected = (pooled(network._maps(network.tensors), counts) / network.pool_area).sqrt()
+    expected = (pooled(network.row_pools, network.column_pools, counts) / network.pool_area).sqrt()
     assert expected.any() and torch.equal(extractor(x[:3]), expected) and torch.equal(trace.features[:, -1], expected)
     assert torch.equal(extractor(x[:3, None].expand(-1, 40, *shape)), expected)
     assert (eager(x) != extractor(x)).float().mean() < 1e-3  # rounding may tip a current over a step

@@ -1,5 +1,8 @@
 """The published networks: builder, drivers and graphs."""
 
+import json
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plasticnets import PAULA
+from plasticnets.paula.grouping import alike_together
 from plasticnets.paula.layers import Conv, Dense, Partition
 from plasticnets.paula.settings import ABLATIONS
 from plasticnets.paula.tick import SIGNALS
@@ -49,11 +53,12 @@ def test_forward_is_the_mean_of_the_chosen_layers(digits):
 @st.composite
 def networks(draw):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
-    neurons, synapses, terminals = draw(st.integers(1, 20)), draw(st.integers(1, 80)), draw(st.integers(1, 9))
-    external = rng.random(synapses) < 0.5
+    neurons, synapses, terminals = draw(st.integers(1, 60)), draw(st.integers(1, 200)), draw(st.integers(1, 9))
+    owners = rng.integers(neurons, size=synapses)
+    external = (rng.random(synapses) < 0.5) | (owners < draw(st.integers(0, neurons)))
     return {
         "input_shape": (3,),
-        "synapse_neuron": rng.integers(neurons, size=synapses),
+        "synapse_neuron": owners,
         "synapse_input": np.where(external, rng.integers(3, size=synapses), -1),
         "synapse_terminal": np.where(external, -1, rng.integers(terminals, size=synapses)),
         "synapse_delay": rng.integers(draw(st.integers(1, 25)), size=synapses),
@@ -82,6 +87,47 @@ def test_the_drivers_agree_on_random_graphs(arguments, constant):
     )
     assert torch.equal(fused.spikes, eager.spikes)
     torch.testing.assert_close(fused, eager, rtol=1e-3, atol=1e-3)
+
+
+@given(networks(), st.integers(6, 40), st.booleans(), st.sampled_from([None, (), (70,)]), st.booleans())
+def test_a_sample_gives_the_same_bits_in_any_lane_as_alone(arguments, batch, constant, modulated, recorded):
+    network, x = PAULA.from_graph(**arguments), (noise(batch, 3) if constant else noise(batch, 70, 3)).relu()
+    modulators = None if modulated is None else noise(batch, *modulated, 2)
+
+    def twice(rows):
+        state, given = None, None if modulators is None else modulators[rows]
+        for _ in range(2):
+            state, *traces = network.run(x[rows], 70, state=state, modulators=given, record=SIGNALS * recorded)
+        return network(x[rows]), *state, *[trace for trace in traces if trace is not None]
+
+    alone = zip(*[twice([row]) for row in range(batch)], strict=True)
+    assert all(map(torch.equal, twice(slice(None)), map(torch.cat, alone)))
+
+
+@given(networks(), st.sampled_from([0.0, 1.0]))
+def test_stages_that_run_ahead_end_where_single_ticks_do(arguments, modulation):
+    network, x, state = PAULA.from_graph(**arguments), noise(7, 3).relu(), None
+    for _ in range(70):
+        state = network.step(x, state, modulation * noise(2))[1]
+    assert all(map(torch.equal, state, network.run(x, 70, modulators=modulation * noise(2), record=()).state))
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 1), (3, 40), (5, 2100)])
+def test_grouping_keeps_every_sample_and_joins_the_alike(start, stop):
+    kinds = torch.arange(stop) % 2
+    order = alike_together(noise(2, 1, 100).relu()[kinds].numpy(), start, stop)
+    assert sorted(order) == list(range(start, stop)) and kinds[order[:16]].unique().numel() == 1
+
+
+def test_what_0_1_0_pickled_or_exported_still_runs(digits):
+    network = PAULA(preset="paper-dense")
+    expected, buffers = network(digits[:8]), network.network.tensors
+    del buffers["stages"], buffers["senders"]
+    buffers["links"] = buffers["links"][:, :4].clone()
+    network._description = json.dumps(network._describe() | {"buffers": list(buffers)})
+    loaded = pickle.loads(pickle.dumps(network))
+    for each in (loaded, *[torch.export.export(module, (digits[:8],)).module() for module in (network, loaded)]):
+        assert torch.equal(each(digits[:8]), expected)
 
 
 @given(networks(), st.sampled_from([1.0, 1e3, 1e11]))

@@ -1,5 +1,6 @@
 """The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -13,9 +14,11 @@ from plasticnets import checks
 from plasticnets.paula import equations as eq
 from plasticnets.paula import learning, map_tick
 from plasticnets.paula.learning import Learned
-from plasticnets.paula.map_tick import CURRENTS, SIGNALS, MapState
-from plasticnets.paula.maps import BRIGHTNESS_MAPS, STEPS_A_THRESHOLD, Maps, levels_of, pooled, pools, respond
+from plasticnets.paula.map_tick import SIGNALS, MapState
+from plasticnets.paula.maps import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of
 from plasticnets.paula.network import Network, Recording
+from plasticnets.paula.pooling import pooled, pools
+from plasticnets.paula.scan import count_spikes
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.threads import in_parallel
 from plasticnets.paula.tick import driver_of
@@ -23,8 +26,16 @@ from plasticnets.paula.tick import driver_of
 MAX_PATCH_SIZE = 4096
 
 
+@functools.cache
+def _scalar(value: float) -> Tensor:
+    """torch takes longer to convert a Python number than to divide a sample's features by it."""
+    with torch.inference_mode(False):
+        return torch.tensor(value, dtype=torch.float32, device="cpu")
+
+
 class CompetitiveNetwork(Network):
     signals, signed, state_type = SIGNALS, True, MapState
+    viewed = *Maps._fields[:4], "counts"
 
     def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
         super().__init__(settings)
@@ -50,7 +61,7 @@ class CompetitiveNetwork(Network):
 
     def _count_spikes(self) -> np.ndarray:
         """The spikes in a presentation for each level of constant current."""
-        current = torch.from_numpy(CURRENTS)
+        current = torch.arange(LEVELS, dtype=torch.float32, device="cpu") / STEPS_A_THRESHOLD
         potential, since, counts = 0 * current, 0 * current + eq.NEVER, 0 * current
         for _ in range(self.settings.ticks):
             potential, since = eq.soma(potential, since, current, 1.0, 1.0, self.constants)
@@ -80,8 +91,12 @@ class CompetitiveNetwork(Network):
         arrays = [parts[name] for name in Maps._fields[:4]]
         return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
+    @property
+    def state_dtypes(self) -> tuple[torch.dtype, ...]:
+        return *super().state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
+
     def _at_rest(self) -> MapState:
-        state = MapState(*[np.zeros((1, *shape), np.float32) for shape in self.state_shapes])
+        state = self._new_state(1, np.zeros)
         state.since.fill(eq.NEVER)
         return state
 
@@ -93,29 +108,30 @@ class CompetitiveNetwork(Network):
         images = inputs.reshape(-1, *self.image_shape)
         if not self.is_fused(inputs):
             maps = self._maps(self.tensors)
-            return pooled(maps, self.tensors["counts"][levels_of(maps, images).long()])
+            with torch.autocast(inputs.device.type, enabled=False):
+                return pooled(maps.row_pools, maps.column_pools, self.tensors["counts"][levels_of(maps, images).long()])
         maps, table = self.fused()
-        pixels, out = images.numpy(), np.empty((len(images), *self.pooled_shape), np.float32)
+        pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
         cost = self.neurons * len(maps.filters) // 8
-        in_parallel(lambda start, stop: respond(maps, pixels, table, out, True, start, stop), len(out), cost)
-        return torch.from_numpy(out).flatten(1)
+        in_parallel(count_spikes, len(out), cost, maps, pixels, table, out)
+        return torch.from_numpy(out)
 
     def _features(self, counts: Tensor) -> Tensor:
-        return counts.div_(self.pool_area).sqrt_()
+        return counts.div_(_scalar(self.pool_area)).sqrt_()
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
     ) -> tuple[dict[str, Tensor], Any]:
-        if not self.tensors["patches_seen"][0]:
+        if not self.tensors["patches_seen"].tolist()[0]:
             raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
         span = self.settings.ticks
-        with torch.autocast(inputs.device.type, enabled=False):
-            if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
-                return {"summary": self._features(self._count(inputs))}, None
-            if self.is_fused(inputs):
-                images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
-                traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
-            else:
+        if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
+            return {"summary": self._features(self._count(inputs))}, None
+        if self.is_fused(inputs):
+            images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
+            traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
+        else:
+            with torch.autocast(inputs.device.type, enabled=False):
                 traces, state = self._tick_through(inputs, modulators, ticks, state, record)
         if "features" in traces:
             self._features(traces["features"])
@@ -132,13 +148,19 @@ class CompetitiveNetwork(Network):
             at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]
             state = MapState(*[part.repeat_interleave(batch, 0) for part in at_rest])
         step, modulators = driver_of(map_tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
-        recording, recent, counts = Recording(self, record, batch, ticks), state.recent.clone(), state.recent.sum(1)
+        recording, recent, counts = (
+            Recording(self, record, batch, ticks),
+            state.recent.clone(),
+            state.recent.sum(1, dtype=torch.float32),
+        )
         state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
         for now in range(ticks):
             if now < inputs.shape[1]:
                 current = levels_of(maps, inputs[:, now].reshape(-1, *self.image_shape)).flatten(1) / STEPS_A_THRESHOLD
             state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
-            spikes = pooled(maps, signals[0].view(batch, *self.image_shape[1:], self.pooled_shape[2]))
+            spikes = pooled(
+                maps.row_pools, maps.column_pools, signals[0].view(batch, *self.image_shape[1:], self.pooled_shape[2])
+            )
             counts += spikes - recent[:, now % span]
             recent[:, now % span] = spikes
             total += spikes

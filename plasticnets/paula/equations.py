@@ -1,18 +1,21 @@
-"""PAULA's equations, element by element. Every driver calls these, on tensors or on float32 scalars."""
+"""PAULA's equations, element by element. Every driver calls these, on tensors, float32 scalars or lanes."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from llvmlite.ir import IRBuilder
 from numba.extending import overload, register_jitable
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
+from plasticnets.compiled import kernel
+from plasticnets.paula.lanes import llvm_function, lower
 from plasticnets.paula.settings import NeuronSettings, PaperSettings
 
 NEVER = 1e9  # ticks since the last spike, for a neuron that has not fired
 
-Values = Any  # a tensor, or a scalar in compiled code
-equation: Any = register_jitable(error_model="numpy")
+Values = Any  # a tensor or, in compiled code, a scalar or a vector of lanes
+equation: Any = register_jitable(error_model="numpy", forceinline=True)
 
 
 class Constants(NamedTuple):
@@ -40,6 +43,15 @@ class Constants(NamedTuple):
     input_gain: float = 1.0
 
 
+_CONSTANTS = len(Constants._fields)
+
+
+@kernel()
+def unpack(constants: np.ndarray) -> Constants:
+    """Kernels get them as an array, which numba takes in more quickly than a tuple."""
+    return Constants(*to_fixed_tuple(constants, _CONSTANTS))  # type: ignore[call-arg]
+
+
 def constants_of(settings: NeuronSettings) -> Constants:
     def unless(ablation: str, *values: float) -> list[float]:
         return [0.0 if ablation in settings.ablations else value for value in values]
@@ -63,6 +75,10 @@ def where(condition: Values, yes: Values, no: Values) -> Values:
     return torch.where(condition, yes, no)
 
 
+def at_least(value: Values, low: Values) -> Values:
+    return torch.clamp(value, low)
+
+
 def clip(value: Values, low: Values, high: Values) -> Values:
     return torch.clamp(value, low, high)
 
@@ -80,17 +96,21 @@ def real(literal: float) -> Values:
     return literal
 
 
-overload(where)(lambda condition, yes, no: lambda condition, yes, no: np.float32(yes) if condition else np.float32(no))
-overload(clip)(lambda value, low, high: lambda value, low, high: _clip_scalar(value, np.float32(low), np.float32(high)))
-overload(sqrt)(lambda value: lambda value: math.sqrt(value))
-overload(floor)(lambda value: lambda value: np.floor(value))
+def _at_least(builder: IRBuilder, value: Values, low: Values) -> Values:
+    return builder.select(builder.fcmp_ordered(">", value, low), value, low)
+
+
+def _clip(builder: IRBuilder, value: Values, low: Values, high: Values) -> Values:
+    value = _at_least(builder, value, low)
+    return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+
+
+lower(where, IRBuilder.select, on_scalars=True)
+lower(at_least, _at_least, on_scalars=True)
+lower(clip, _clip, on_scalars=True)
+lower(sqrt, llvm_function("sqrt"), on_scalars=True)
+lower(floor, llvm_function("floor"), on_scalars=True)
 overload(real)(lambda literal: lambda literal: np.float32(literal))
-
-
-@equation
-def _clip_scalar(value: Values, low: Values, high: Values) -> Values:
-    value = value if value > low else low
-    return value if value < high else high
 
 
 @equation
@@ -106,20 +126,20 @@ def mean_rate(rate: Values, since: Values, k: Constants) -> Values:
 
 
 @equation
-def threshold(base: Values, m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
-    return base + (k_0 * m_0 + k_1 * m_1)
+def shift(m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
+    """What the modulators add to a threshold, or to the window."""
+    return k_0 * m_0 + k_1 * m_1
 
 
 @equation
-def plasticity_window(rate: Values, m_0: Values, m_1: Values, low: Values, high: Values, k: Constants) -> Values:
-    shortened = high - (high - low) * clip(rate * k.window_rate, 0.0, 1.0)
-    return clip(threshold(shortened, m_0, m_1, k.window_0, k.window_1), low, high)
+def plasticity_window(rate: Values, shifted: Values, low: Values, high: Values, k: Constants) -> Values:
+    return clip(high - (high - low) * clip(rate * k.window_rate, 0.0, 1.0) + shifted, low, high)
 
 
 @equation
 def shortening(window: Values, low: Values, high: Values) -> Values:
     """The window as a feature: 0 at its longest, 30 at its shortest, so that it varies about as much as S does."""
-    return real(30) * (high - window) / clip(high - low, 1.0, NEVER)
+    return real(30) * (high - window) / at_least(high - low, 1.0)
 
 
 @equation
@@ -145,8 +165,13 @@ def spike(since: Values) -> Values:
 
 
 @equation
-def direction(since: Values, window: Values, k: Constants) -> Values:
-    return where(since <= window, 1.0, k.late)
+def is_late(since: Values, window: Values) -> Values:
+    return since > window
+
+
+@equation
+def direction(late: Values, k: Constants) -> Values:
+    return where(late, k.late, 1.0)
 
 
 @equation
@@ -156,12 +181,12 @@ def corrected(value: Values, error: Values, step: Values) -> Values:
 
 
 @equation
-def adapted(weight: Values, error: Values, offset: Values, m_squared: Values, sign: Values, k: Constants) -> Values:
-    """The weight of an active synapse after one tick."""
+def adapted(weight: Values, error: Values, offset: Values, m_squared: Values, step: Values, k: Constants) -> Values:
+    """The weight of an active synapse after one tick. `step` is η times the direction."""
     if k.error_correcting:
-        return clip(corrected(weight, error, k.eta * sign), -100.0, 100.0)
-    change = k.eta * sign * sqrt(error * error + offset * offset + m_squared) * weight
-    change = where(change > real(0), change * clip(real(1) - weight * real(0.1), 0.0, NEVER), change)
+        return clip(corrected(weight, error, step), -100.0, 100.0)
+    change = step * sqrt(error * error + offset * offset + m_squared) * weight
+    change = where(change > real(0), change * at_least(real(1) - weight * real(0.1), 0.0), change)
     return clip(weight + (change - real(0.02) * k.eta * weight), -100.0, 100.0)
 
 

@@ -4,61 +4,66 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numba import uint64
 from torch import Tensor
 
-from plasticnets.compiled import kernel
+from plasticnets.compiled import copy, kernel
 from plasticnets.paula import equations as eq
 from plasticnets.paula.equations import Constants
-from plasticnets.paula.fused import copy, unpack
-from plasticnets.paula.maps import LEVELS, STEPS_A_THRESHOLD, Maps, add, pool_row, respond
+from plasticnets.paula.lanes import ALL, ONE, WIDTH, Lanes, grouped
+from plasticnets.paula.maps import STEPS_A_THRESHOLD, Maps
+from plasticnets.paula.pooling import add, make_pooler, pool_row
+from plasticnets.paula.scan import look, make_scan, respond
 
 SIGNALS = ("spikes", "potential", "r")
 POTENTIAL, R = SIGNALS.index("potential"), SIGNALS.index("r")
-CURRENTS = np.arange(LEVELS, dtype=np.float32) / STEPS_A_THRESHOLD
 
 
 class MapState(NamedTuple):
     potential: Any  # (batch, neurons)
     since: Any  # (batch, neurons): ticks since the last spike
     modulators: Any  # (batch, 2)
-    recent: Any  # (batch, ticks, out_features): pooled spikes of the latest ticks, oldest first
+    recent: Any  # (batch, ticks, out_features): pooled spikes of the latest ticks, oldest first, as bytes if they fit
 
 
 def tick(k: Constants, state: MapState, current: Tensor, modulators: Tensor) -> tuple[MapState, tuple[Tensor, ...]]:
     m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
-    r = eq.threshold(1.0, m_0, m_1, k.r_0, k.r_1)
+    r = 1 + eq.shift(m_0, m_1, k.r_0, k.r_1)
     potential, since = eq.soma(state.potential, state.since, current, r, r, k)
     return MapState(potential, since, torch.cat([m_0, m_1], 1), state.recent), (eq.spike(since), potential, r)
 
 
 @kernel(allocates=True)
 def simulate(
-    maps: Maps,
-    constants: np.ndarray,
+    start: int,
+    stop: int,
     images: np.ndarray,
-    modulators: np.ndarray,
     ticks: int,
     before: MapState,
+    maps: Maps,
+    constants: np.ndarray,
+    modulators: np.ndarray,
     after: MapState,
     recorded: np.ndarray,
     traces: np.ndarray,
     counts: np.ndarray,
     totals: np.ndarray,
-    start: int,
-    stop: int,
 ) -> None:
     """Shapes are as in `fused.simulate`. `counts` gets the pooled spikes of the latest ticks, `totals` of all."""
-    k = unpack(constants)
+    k = eq.unpack(constants)
     height, width, (_, span, features) = images.shape[3], images.shape[4], before.recent.shape
     depth = before.since.shape[1] // (height * width)
-    current, spikes = np.empty((1, height, width, depth), np.float32), np.empty((width, depth), np.float32)
-    narrowed, latest = np.empty((len(maps.column_pools), depth), np.float32), np.empty(features, np.float32)
+    # A constant input's levels are kept for all ticks. Otherwise a row is used at once, while it is in cache.
+    levels = np.empty((height if images.shape[1] < ticks else 1, width, depth), np.float32)
+    scan, no_table, spikes = make_scan(maps, height, width), constants[:0], np.empty((width, depth), np.float32)
+    pooler = make_pooler(maps.row_pools, maps.column_pools, depth)
+    pooled, latest = np.empty(features, np.float32), np.empty(features, np.float32)
+    if not len(after.since):
+        after = MapState(before[0][:1].copy(), before[1][:1].copy(), before[2][:1].copy(), before[3][:1].copy())
     for sample in range(start, stop):
         old, new = min(sample, len(before.since) - 1), min(sample, len(after.since) - 1)
         potential, since, recent = after.potential[new], after.since[new], after.recent[new]
-        copy(before.potential[old], potential)
-        copy(before.since[old], since)
-        m_0, m_1 = before.modulators[old]
+        last, (m_0, m_1) = (before.potential[old], before.since[old]), before.modulators[old]
         latest[:] = 0
         for age in range(span):  # turned so that it ends up oldest first
             copy(before.recent[old, age], recent[(age - ticks) % span])
@@ -66,23 +71,28 @@ def simulate(
         given = modulators[min(sample, len(modulators) - 1)]
         for now in range(ticks):
             if now < images.shape[1]:
-                respond(maps, images[sample, now : now + 1], CURRENTS, current, False, 0, 1)
+                look(maps, images[sample, now], scan)
             bound_0, bound_1 = given[min(now, len(given) - 1)]
             m_0, m_1 = eq.modulator_state(m_0, m_1, bound_0, bound_1, k)
-            r, pooled = eq.threshold(eq.real(1), m_0, m_1, k.r_0, k.r_1), recent[(now - ticks) % span]
-            add(pooled, -1, latest)
-            pooled[:] = 0
+            r, pooled[:] = eq.real(1) + eq.shift(m_0, m_1, k.r_0, k.r_1), 0
             for y in range(height):
-                row = slice(y * spikes.size, (y + 1) * spikes.size)
-                _fire(k, potential[row], since[row], current[0, y].ravel(), r, spikes.ravel())
-                pool_row(maps, y, spikes, narrowed, pooled.reshape(len(maps.row_pools), -1))
+                row, level = slice(y * spikes.size, (y + 1) * spikes.size), levels[y % len(levels)]
+                if now < images.shape[1]:
+                    respond(maps, scan, y, no_table, level)
+                rows = last[0][row], last[1][row], level.ravel(), potential[row], since[row], spikes.ravel()
+                _fire(k, r, rows, 0, ALL)
+                _fire(k, r, rows, spikes.size // WIDTH * WIDTH, ONE)
+                pool_row(pooler, y, spikes, pooled)
                 for trace in range(len(recorded)):
                     target = traces[trace, sample, now, row]
                     if recorded[trace] == R:
                         target[:] = r
                     else:
                         copy(potential[row] if recorded[trace] == POTENTIAL else spikes.ravel(), target)
+            last, oldest = (potential, since), recent[(now - ticks) % span]
+            add(oldest, -1, latest)
             add(pooled, 1, latest)
+            copy(pooled, oldest)
             if len(counts):
                 copy(latest, counts[sample, now])
             if len(totals):
@@ -91,9 +101,9 @@ def simulate(
 
 
 @kernel()
-def _fire(
-    k: Constants, potential: np.ndarray, since: np.ndarray, current: np.ndarray, r: float, spikes: np.ndarray
-) -> None:
-    for n in range(len(spikes)):
-        potential[n], since[n] = eq.soma(potential[n], since[n], current[n], r, r, k)
+def _fire(k: Constants, r: float, rows: tuple[np.ndarray, ...], first: int, lanes: Lanes) -> None:
+    old_potential, old_since, levels = grouped(rows[0], lanes), grouped(rows[1], lanes), grouped(rows[2], lanes)
+    potential, since, spikes = grouped(rows[3], lanes), grouped(rows[4], lanes), grouped(rows[5], lanes)
+    for n in range(uint64(first), uint64(len(spikes))):
+        potential[n], since[n] = eq.soma(old_potential[n], old_since[n], levels[n] / STEPS_A_THRESHOLD, r, r, k)
         spikes[n] = eq.spike(since[n])

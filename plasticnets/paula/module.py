@@ -166,32 +166,24 @@ class PAULA(nn.Module):
 
     def _advance(self, series: Tensor, ticks: int, state: Any, modulators: Any, record: tuple[str, ...]) -> Any:
         network = self._network
-        modulators, batch = self._modulators(modulators, series, ticks), series.shape[0]
-        if state is not None:
-            if type(state) is not network.state_type:
-                raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
-            device = series.device
-            for part, shape in zip(state, network.state_shapes, strict=True):
-                if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
-                    raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
-            state = network.state_type(*map(as_float, state))
+        modulators = self._modulators(modulators, series, ticks)
+        state = None if state is None else network.checked_state(state, series.shape[0], series.device)
         return network.simulate(self._checked(series), modulators, ticks, state, record, True)
 
     def _series(self, x: Any, ticks: int | None = None) -> tuple[Tensor, int]:
         """`x` as (batch, ticks or 1, input size), and the number of ticks to run."""
         x = as_tensor("input", x)
-        leading = x.ndim - len(self.input_shape)
-        if leading not in (1, 2) or x.shape[leading:] != self.input_shape:
+        shape = tuple(x.shape)
+        leading = len(shape) - len(self.input_shape)
+        if leading not in (1, 2) or shape[leading:] != self.input_shape:
             inner = ", ".join(map(str, self.input_shape))
-            raise ValueError(f"input must have shape (batch, {inner}) or (batch, ticks, {inner}), not {tuple(x.shape)}")
+            raise ValueError(f"input must have shape (batch, {inner}) or (batch, ticks, {inner}), not {shape}")
         if leading == 1:
             ticks = self.settings.ticks if ticks is None else checks.integer("ticks", ticks, 1, MAX_TICKS)
-            return x.reshape(x.shape[0], 1, self.input_size), ticks
-        if ticks not in (None, x.shape[1]) or not x.shape[1]:
-            raise ValueError(
-                f"input of shape {tuple(x.shape)} is a series of {x.shape[1]} ticks, not {ticks or 'one or more'}"
-            )
-        return x.reshape(x.shape[0], x.shape[1], self.input_size), x.shape[1]
+            return x.reshape(shape[0], 1, self.input_size), ticks
+        if ticks not in (None, shape[1]) or not shape[1]:
+            raise ValueError(f"input of shape {shape} is a series of {shape[1]} ticks, not {ticks or 'one or more'}")
+        return x.reshape(*shape[:2], self.input_size), shape[1]
 
     def _checked(self, series: Tensor) -> Tensor:
         series = as_float(series)

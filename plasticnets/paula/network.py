@@ -1,5 +1,6 @@
 """What the two kinds of network share: buffers that stay float32, and NumPy views of them for the kernels."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,11 +12,20 @@ from plasticnets.paula.equations import constants_of
 from plasticnets.paula.settings import NeuronSettings
 from plasticnets.paula.threads import in_parallel
 
+_IN_NUMPY = {torch.float32: np.float32, torch.uint8: np.uint8}
+
+
+@functools.cache
+def _signals_in(record: tuple[str, ...], signals: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+    names = [name for name in record if name in signals]
+    return names, np.array([signals.index(name) for name in names], np.int64)
+
 
 class Network(nn.Module):
     signals: tuple[str, ...]  # what `simulate` can record at each tick, besides "features"
     signed: bool  # whether it takes negative input
     state_type: Any
+    viewed: tuple[str, ...]  # the buffers that the fused driver reads
     state_shapes: list[tuple[int, ...]]  # of each part of the state, for one sample
     neurons: int
     out_features: int
@@ -47,6 +57,26 @@ class Network(nn.Module):
     def working_size(self, inputs: Tensor) -> int:
         return 0 if self.is_fused(inputs) else self.torch_values // (1 if inputs.is_cpu else 16)
 
+    @property
+    def state_dtypes(self) -> tuple[torch.dtype, ...]:
+        return (torch.float32,) * 4
+
+    def checked_state(self, state: Any, batch: int, device: torch.device) -> Any:
+        if type(state) is not self.state_type:
+            raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
+        plain = True
+        for part, shape, dtype in zip(state, self.state_shapes, self.state_dtypes, strict=True):
+            if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
+                raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
+            plain = plain and part.dtype is dtype and part.is_contiguous() and not part.requires_grad
+        if plain:
+            return state
+        return state._make(p.detach().to(dtype).contiguous() for p, dtype in zip(state, self.state_dtypes, strict=True))
+
+    def _new_state(self, batch: int, make: Callable) -> Any:
+        parts = zip(self.state_shapes, self.state_dtypes, strict=True)
+        return self.state_type(*[make((batch, *shape), _IN_NUMPY[dtype]) for shape, dtype in parts])
+
     def drive(
         self,
         simulate: Callable[..., None],
@@ -58,32 +88,25 @@ class Network(nn.Module):
         carry: bool,
     ) -> tuple[dict[str, Tensor], Any]:
         """Run a fused driver over threads. Returns what is in `record` and, if asked to `carry` it, the state."""
-        structure, kind = self.fused()[0], self.state_type
-        batch, signals = len(inputs), [name for name in record if name in self.signals]
-        recorded = np.array([self.signals.index(name) for name in signals], np.int64)
+        batch, (signals, recorded) = len(inputs), _signals_in(record, self.signals)
         traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
         features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
         summary = np.zeros((batch * ("summary" in record), self.out_features), np.float32)
-        before = self._at_rest() if state is None else kind(*[part.numpy() for part in state])
-        given = structure, self._constant_array, inputs, modulators.numpy(), ticks, before
-
-        def room(rows: int) -> Any:
-            return kind(*[np.empty((rows, *shape), np.float32) for shape in self.state_shapes])
-
-        def work(start: int, stop: int) -> None:
-            simulate(*given, after or room(1), recorded, traces, features, summary, start, stop)
-
-        after = room(batch) if carry else None
-        in_parallel(work, batch, ticks * self.tick_cost)
-        results = {"features": features, "summary": summary} | {name: traces[row] for row, name in enumerate(signals)}
-        state = after and kind(*map(torch.from_numpy, after))
+        before = self._at_rest() if state is None else self.state_type(*map(Tensor.numpy, state))
+        after = self._new_state(batch * carry, np.empty)
+        given = inputs, ticks, before, self.fused()[0], self._constant_array, modulators.numpy(), after
+        in_parallel(simulate, batch, ticks * self.tick_cost, *given, recorded, traces, features, summary)
+        results = {"features": features, "summary": summary}
+        for row, name in enumerate(signals):
+            results[name] = traces[row]
+        state = self.state_type(*map(torch.from_numpy, after)) if carry else None
         return {name: torch.from_numpy(results[name]) for name in record}, state
 
     def fused(self) -> Any:
         """What the fused driver reads, structure first. It shares the buffers' memory, and is renewed if they move."""
-        addresses = list(map(Tensor.data_ptr, self.tensors.values()))
+        addresses = list(map(Tensor.data_ptr, map(self.tensors.__getitem__, self.viewed)))
         if addresses != self._viewed[0]:
-            self._viewed = addresses, self._view({name: buffer.numpy() for name, buffer in self.tensors.items()})
+            self._viewed = addresses, self._view({name: self.tensors[name].numpy() for name in self.viewed})
         return self._viewed[1]
 
     def _view(self, arrays: dict[str, np.ndarray]) -> Any:

@@ -17,14 +17,14 @@ def features(x: Tensor, buffers: list[Tensor], description: str, ticks: int, wid
     from plasticnets.paula.module import PAULA
 
     described = json.loads(description)
-    tensors = dict(zip(described["buffers"], buffers, strict=True))
+    tensors = dict(zip(described["buffers"], buffers, strict=False))
     if description not in _TWINS:
         if len(_TWINS) == _MOST_TWINS:
             _TWINS.clear()
         _TWINS[description] = PAULA.restore(described | {"arrays": {k: v.cpu().numpy() for k, v in tensors.items()}})
     twin = copy.copy(_TWINS[description])
     twin._modules = {"network": copy.copy(twin.network)}
-    twin.network._buffers = tensors
+    twin.network.__setstate__({"_buffers": tensors})
     return twin.sequence(x, ticks) if each_tick else twin(x)
 
 

@@ -11,11 +11,12 @@ from plasticnets.paula import fused, topology
 from plasticnets.paula.network import Network, Recording
 from plasticnets.paula.settings import PaperSettings
 from plasticnets.paula.tick import SIGNALS, State, driver_of, tick
-from plasticnets.paula.topology import Wiring
+from plasticnets.paula.topology import Circuit, Wiring
 
 
 class PublishedNetwork(Network):
     signals, signed, state_type = SIGNALS, False, State
+    viewed = *Circuit._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals"
 
     def __init__(self, settings: PaperSettings, inputs: int, graph: dict[str, Any], rng: np.random.Generator) -> None:
         super().__init__(settings)
@@ -34,7 +35,7 @@ class PublishedNetwork(Network):
         self.keep(derived | {"at_rest": at_rest, "empty_line": empty_line}, persistent=False, device=self.device)
         terminals = np.vstack([graph["terminal_strength"], graph["terminal_modulators"].T])
         self.keep({"fresh_terminals": terminals[None]}, persistent=False, device=self.device)
-        self.state_shapes = [tuple(part.shape[1:]) for part in self._unpack(self.tensors)[1]]
+        self.state_shapes = [tuple(part.shape[1:]) for part in self._initial(self.tensors)]
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
         graph = {name: state_dict.get(prefix + name, self.tensors[name]).cpu() for name in topology.ARRAYS}
@@ -47,14 +48,18 @@ class PublishedNetwork(Network):
         super()._load_from_state_dict(state_dict | given, prefix, *arguments)
         self._index()
 
-    @staticmethod
-    def _unpack(parts: dict[str, Any]) -> tuple[Wiring, State]:
-        initial = State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
-        return Wiring(*[parts[name] for name in Wiring._fields]), initial
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "stages" not in self.tensors:  # pickled or exported by 0.1.0
+            self._index()
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Wiring, State]:
-        links = arrays["links"].view(np.uint32)  # spares the check for negative indices
-        return self._unpack(arrays | {"links": links})
+    @staticmethod
+    def _initial(parts: dict[str, Any]) -> State:
+        return State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
+
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Circuit, State]:
+        arrays["links"] = arrays["links"].view(topology.LINK)[:, 0]
+        return Circuit(*[arrays[name] for name in Circuit._fields]), self._initial(arrays)
 
     def _at_rest(self) -> State:
         return self.fused()[1]
@@ -66,7 +71,7 @@ class PublishedNetwork(Network):
         if self.is_fused(inputs):
             return self.drive(fused.simulate, inputs.numpy(), modulators, ticks, state, record, carry)
         batch, step = len(inputs), driver_of(tick, self.driver, inputs.device)
-        wiring, initial = self._unpack(self.tensors)
+        wiring, initial = Wiring(*[self.tensors[name] for name in Wiring._fields]), self._initial(self.tensors)
         state = state or State(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
         inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), inputs.new_zeros(batch, self.out_features)

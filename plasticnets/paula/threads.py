@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 
@@ -16,13 +17,13 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="plasticnets")
 
 
-def in_parallel(work: Callable[[int, int], None], samples: int, cost_of_each: int) -> None:
-    """Call `work(start, stop)` over all samples, on as many threads as torch uses."""
+def in_parallel(work: Callable[..., None], samples: int, cost_of_each: int, *arguments: Any) -> None:
+    """Call `work(start, stop, *arguments)` over all samples, on as many threads as torch uses."""
     threads = min(samples, samples * cost_of_each // _WORTH_A_THREAD)
     if threads <= 1 or (threads := min(threads, torch.get_num_threads())) == 1:
-        work(0, samples)
+        work(0, samples, *arguments)
         return
     edges = [samples * part // threads for part in range(threads + 1)]
-    others = _pool(os.getpid()).map(work, edges[1:-1], edges[2:])
-    work(edges[0], edges[1])
+    others = _pool(os.getpid()).map(lambda *span: work(*span, *arguments), edges[1:-1], edges[2:])
+    work(edges[0], edges[1], *arguments)
     list(others)

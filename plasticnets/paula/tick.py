@@ -47,8 +47,9 @@ def tick(
     receptors_0, receptors_1 = wiring.synapse_receptors.unbind(1)
     m_0, m_1 = eq.modulator_state(m_0, m_1, per_neuron(carried_0 * receptors_0), per_neuron(carried_1 * receptors_1), k)
     rate = eq.mean_rate(rate, since, k)
-    r, b = eq.threshold(wiring.r_base, m_0, m_1, k.r_0, k.r_1), eq.threshold(wiring.b_base, m_0, m_1, k.b_0, k.b_1)
-    window = eq.plasticity_window(rate, m_0, m_1, wiring.window_min, wiring.window_max, k)
+    r, b = wiring.r_base + eq.shift(m_0, m_1, k.r_0, k.r_1), wiring.b_base + eq.shift(m_0, m_1, k.b_0, k.b_1)
+    shift = eq.shift(m_0, m_1, k.window_0, k.window_1)
+    window = eq.plasticity_window(rate, shift, wiring.window_min, wiring.window_max, k)
 
     active = signal > 0
     sent = eq.dendrite(signal.clamp(min=0), state.weights, wiring.synapse_offset, wiring.transmission)
@@ -56,8 +57,8 @@ def tick(
     line = line.flatten(1).index_add(1, wiring.slot, sent).view_as(line)
     potential, since = eq.soma(potential, since, line[:, 0], r, b, k)
 
-    sign, error = eq.direction(since, window, k).index_select(1, owners), signal - state.weights
-    weights = eq.adapted(state.weights, error, wiring.synapse_offset, carried_0**2 + carried_1**2, sign, k)
+    sign, error = eq.direction(eq.is_late(since, window), k).index_select(1, owners), signal - state.weights
+    weights = eq.adapted(state.weights, error, wiring.synapse_offset, carried_0**2 + carried_1**2, k.eta * sign, k)
     retrograde = k.eta_retro * sign * active
     terminals = eq.bounded_terminal(fed_back(0, error), fed_back(1, carried_0), fed_back(2, carried_1))
 

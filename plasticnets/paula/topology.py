@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plasticnets import checks
+from plasticnets.paula.lanes import WIDTH
 from plasticnets.paula.layers import MAX_NEURONS, MAX_SYNAPSES
 from plasticnets.paula.settings import PaperSettings
 
@@ -33,7 +34,7 @@ ARRAYS: dict[str, tuple[str, tuple[int, ...], type, float, float]] = {
 
 
 class Wiring(NamedTuple):
-    """What both drivers read, as tensors or as arrays."""
+    """What the torch tick reads."""
 
     source: Any  # (synapses,): an input, or a terminal plus the number of inputs
     synapse_neuron: Any
@@ -41,11 +42,6 @@ class Wiring(NamedTuple):
     transmission: Any  # (synapses,): δ to the power of the delay
     synapse_offset: Any
     synapse_receptors: Any
-    # For the fused driver, a row a synapse, sorted by the input, then the neuron, that it listens to:
-    links: Any  # (synapses, 4): the synapse, its neuron, its slot, and its input or terminal
-    link_values: Any  # (synapses, 4): offset, transmission and the two receptors
-    first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `links`
-    external_receptors: Any  # (2, neurons): ρ summed over each neuron's external synapses
     terminal_neuron: Any
     r_base: Any
     b_base: Any
@@ -54,8 +50,33 @@ class Wiring(NamedTuple):
     readout: Any
 
 
+# A synapse in one record. `slot` is its place in the flattened line of a `Block`, and `source` its input or terminal.
+_PLACES = [(name, np.uint32) for name in ("synapse", "owner", "slot", "source")]
+_VALUES = [(name, np.float32) for name in ("offset", "transmission", "receptor_0", "receptor_1")]
+LINK = np.dtype((np.record, np.dtype([*_PLACES, *_VALUES], align=True)))
+
+
+class Circuit(NamedTuple):
+    """What the fused driver reads.
+
+    Leading neurons that listen to inputs alone depend on no others, so each `WIDTH` of them are a stage that can run
+    ahead. All the rest are the last stage.
+    """
+
+    links: Any  # a `LINK` for each synapse: external ones by stage and input, then the others by sender and terminal
+    stages: Any  # (stages + 1, 2): the first neuron of each, and its first external link
+    senders: Any  # the neurons that have listeners
+    first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `links`
+    external_receptors: Any  # (2, neurons): ρ summed over each neuron's external synapses
+    r_base: Any
+    b_base: Any
+    window_min: Any
+    window_max: Any
+    readout: Any
+
+
 def stack(settings: PaperSettings, input_shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The links of a stack of layers."""
+    """The graph of a stack of layers."""
     if not settings.layers:
         raise ValueError("layers must hold at least one layer")
     inputs = math.prod(input_shape)
@@ -123,22 +144,27 @@ def complete(given: Mapping[str, Any], inputs: int, cooldown: int, rng: np.rando
 
 
 def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> dict[str, np.ndarray]:
-    """The fields of `Wiring` that follow from the graph."""
-    neurons, owners, external = len(graph["r_base"]), graph["synapse_neuron"], graph["synapse_input"] >= 0
-    source = np.where(external, graph["synapse_input"], inputs + graph["synapse_terminal"])
-    senders = np.append(np.arange(inputs), inputs + graph["terminal_neuron"])[source]
-    by_sender = np.argsort(senders, kind="stable")
-    receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
-    slot = graph["synapse_delay"] * neurons + owners
-    transmission = (float(attenuation) ** graph["synapse_delay"]).astype(np.float32)
-    links = np.column_stack([np.arange(len(slot)), owners, slot, source - inputs * ~external])
+    """The fields of `Wiring` and `Circuit` that follow from the graph."""
+    neurons, owners, delays = len(graph["r_base"]), graph["synapse_neuron"], graph["synapse_delay"]
+    external, padded = graph["synapse_input"] >= 0, -(-neurons // WIDTH) * WIDTH
+    source = np.where(external, graph["synapse_input"], graph["synapse_terminal"])
+    senders = graph["terminal_neuron"][source[~external]]
+    stages = 1 + owners[~external].min(initial=neurons - 1) // WIDTH
+    groups = np.minimum(owners // WIDTH, stages - 1)
+    groups[~external] = stages + senders
+    order = np.lexsort((source, groups))
+    first_of_group = np.searchsorted(groups[order], np.arange(stages + neurons + 1))
+    transmission = (float(attenuation) ** delays).astype(np.float32)
+    places = np.column_stack([np.arange(len(owners)), owners, delays * padded + owners, source]).astype(np.int32)
     values = np.column_stack([graph["synapse_offset"], transmission, graph["synapse_receptors"]])
+    receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
     return {
-        "source": source,
-        "slot": slot,
+        "source": source + inputs * ~external,
+        "slot": delays * neurons + owners,
         "transmission": transmission,
-        "links": links[by_sender].astype(np.int32),
-        "link_values": values[by_sender],
-        "first_of_sender": np.searchsorted(senders[by_sender], inputs + np.arange(neurons + 1)),
+        "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
+        "stages": np.column_stack([np.append(np.arange(stages) * WIDTH, padded), first_of_group[: stages + 1]]),
+        "senders": np.unique(senders),
+        "first_of_sender": first_of_group[stages:],
         "external_receptors": np.array(receptors, np.float32),
     }

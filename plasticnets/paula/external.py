@@ -1,0 +1,83 @@
+"""The fused driver's external synapses. Those that are active in some lane are packed, and only they are touched."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from plasticnets.compiled import kernel
+from plasticnets.paula import equations as eq
+from plasticnets.paula.block import STEP, Block, deliver
+from plasticnets.paula.equations import Constants
+from plasticnets.paula.lanes import ALL, WIDTH, Lanes, bits, filled, grouped, part, room, taken
+from plasticnets.paula.topology import Circuit
+
+SYNAPSE, OWNER, SLOT = range(3)  # rows of `places`
+OFFSET, TRANSMISSION = range(2)  # of `values`
+
+
+class Packed(NamedTuple):
+    signals: Any
+    weights: Any
+    places: Any
+    values: Any
+    first_of_stage: Any  # (stages + 1,)
+
+
+@kernel(allocates=True)
+def make_packed(circuit: Circuit, lanes: int) -> Packed:
+    size = circuit.stages[-1, 1] + WIDTH
+    places, values = np.empty((3, size), np.uint32), np.empty((2, size), np.float32)
+    return Packed(
+        room(1, size * lanes)[0], room(1, size * lanes)[0], places, values, np.zeros(len(circuit.stages), np.int64)
+    )
+
+
+@kernel()
+def pack(circuit: Circuit, k: Constants, inputs: np.ndarray, block: Block, packed: Packed, lanes: Lanes) -> None:
+    inputs, all_weights = grouped(inputs, lanes), grouped(block.weights[0], lanes)
+    signals, weights = grouped(packed.signals, lanes), grouped(packed.weights, lanes)
+    places, values, count = packed.places, packed.values, uint64(0)
+    for stage in range(len(circuit.stages) - 1):
+        for index in range(uint64(circuit.stages[stage, 1]), uint64(circuit.stages[stage + 1, 1])):
+            link = circuit.links[index]
+            signal = inputs[link.source] * k.input_gain
+            if bits(signal > 0):
+                signals[count], weights[count] = signal, all_weights[link.synapse]
+                places[SYNAPSE, count], places[OWNER, count], places[SLOT, count] = link.synapse, link.owner, link.slot
+                values[OFFSET, count], values[TRANSMISSION, count] = link.offset, link.transmission
+                count += uint64(1)
+        packed.first_of_stage[stage + 1] = count
+    for at in range(count, count + uint64(WIDTH // len(lanes) - 1)):  # silent ones fill the last vector
+        places[OWNER, at] = places[SLOT, at] = 0
+        values[OFFSET, at] = values[TRANSMISSION, at] = signals[at] = weights[at] = 0
+
+
+@kernel()
+def unpack(packed: Packed, block: Block, lanes: Lanes) -> None:
+    """Weights adapt in all lanes, which is quicker. A silent lane sends nothing, and its change is dropped here."""
+    signals, weights = grouped(packed.signals, lanes), grouped(packed.weights, lanes)
+    all_weights = grouped(block.weights[0], lanes)
+    for at in range(packed.first_of_stage[-1]):
+        synapse = packed.places[SYNAPSE, at]
+        all_weights[synapse] = eq.where(signals[at] > 0, weights[at], all_weights[synapse])
+
+
+@kernel()
+def adapt_and_send(
+    k: Constants, packed: Packed, begin: int, end: int, m_squared: Any, adapt: bool, send: bool, block: Block,
+    head: int, lanes: Lanes,
+) -> None:  # fmt: skip
+    """The end of one tick and the start of the next, for the packed synapses `begin` to `end`."""
+    signals, weights = grouped(packed.signals, ALL), grouped(packed.weights, ALL)
+    steps, items = grouped(block.cells[STEP], lanes), WIDTH // len(lanes)
+    for at in range(uint64(begin // items), uint64(-(-end // items))):
+        signal, weight, offset = signals[at], weights[at], filled(packed.values[OFFSET], at, lanes)
+        if adapt:
+            step = taken(steps, packed.places[OWNER], at)
+            weights[at] = weight = eq.adapted(weight, signal - weight, offset, m_squared, step, k)
+        if send:
+            sent = eq.dendrite(signal, weight, offset, filled(packed.values[TRANSMISSION], at, lanes))
+            for item in range(items):
+                slot = packed.places[SLOT, at * uint64(items) + uint64(item)]
+                deliver(block, head, slot, part(sent, item, lanes), lanes)
