@@ -49,18 +49,33 @@ def test_the_whole_pipeline_trains_saves_and_classifies_a_file(sample, tmp_path)
     assert loaded.classify(tmp_path / "seven.JPG") == "digit 7"
 
 
-def test_it_is_the_usual_snntorch_loop():
-    decoder, x = SpikingDecoder(5, 3, hidden=(7, 6), seed=0).eval(), 3 * torch.randn(4, 12, 5)
+@pytest.mark.parametrize("rows", [1, 20, 1000])
+@pytest.mark.parametrize("shape", [(4, 12, 5), (4, 5)])
+def test_values_and_gradients_are_those_of_the_usual_snntorch_loop(shape, rows, monkeypatch):
+    monkeypatch.setattr("plasticnets.decoding.decoder._ROWS_A_SPAN", rows)
+    decoder, x = SpikingDecoder(5, 3, hidden=(7, 6), seed=0).eval(), (3 * torch.randn(shape)).requires_grad_()
     neurons, membranes, readouts = [snntorch.Leaky(0.9) for _ in range(2)], [torch.zeros(4, 7), torch.zeros(4, 6)], []
-    for signal in x.unbind(1):
+    for signal in x.unbind(1) if x.ndim == 3 else [x] * decoder.ticks:
         for index, neuron in enumerate(neurons):
             signal, membranes[index] = neuron(decoder.layers[index](signal), membranes[index])
         readouts.append(decoder.layers[-1](signal))
-    torch.testing.assert_close(decoder(x), torch.stack(readouts).mean(0))
+
+    def with_gradients(logits):
+        return logits, *torch.autograd.grad(logits.square().sum(), [x, *decoder.parameters()])
+
+    expected = with_gradients(torch.stack(readouts).mean(0))
+    assert all(part.any() for part in expected)
+    torch.testing.assert_close(with_gradients(decoder(x)), expected)
+    torch.testing.assert_close(with_gradients(decoder.beliefs(x)[0][:, -1]), expected)
+    if rows == 1:
+        torch.testing.assert_close(with_gradients(torch.compile(decoder, backend="eager")(x)), expected)
+
+
+def test_a_vector_is_a_constant_sequence_and_beliefs_go_on_from_their_state():
+    decoder, x = SpikingDecoder(5, 3, hidden=(7, 6), seed=0).eval(), 3 * torch.randn(4, 12, 5)
     torch.testing.assert_close(decoder(x[:, 0]), decoder(x[:, :1].expand(-1, 6, -1)))
     early, state = decoder.beliefs(x[:, :5])
     torch.testing.assert_close(torch.cat([early, decoder.beliefs(x[:, 5:], state)[0]], 1), decoder.beliefs(x)[0])
-    torch.testing.assert_close(decoder.beliefs(x)[0][:, -1], decoder(x))
 
 
 def test_the_quick_linear_layer_has_the_same_values_and_gradients():

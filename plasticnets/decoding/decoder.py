@@ -1,7 +1,7 @@
 """The spiking decoder: leaky integrate-and-fire layers from snnTorch, trained by surrogate gradients."""
 
 import itertools
-import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
+from plasticnets.decoding.leaky import _Spike, fire
 from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
 MAX_WEIGHTS = 2**30
 _CALIBRATION_SAMPLES = 2048
+_ROWS_A_SPAN = 768  # samples times ticks: enough for quick products, and few enough to stay in cache
 _INPUT_NORM = 3.5  # with more, the neurons soon fire always or never
 
 
@@ -22,20 +24,6 @@ class DecoderState(NamedTuple):
     membranes: Tensor  # (batch, hidden units)
     evidence: Tensor  # (batch, classes): the readout summed over the ticks so far
     ticks: Tensor  # (batch,)
-
-
-class _Spike(torch.autograd.Function):
-    """A step with the arctangent's slope, as snnTorch's ATan gives, but quicker, and it pickles."""
-
-    @staticmethod
-    def forward(context: Any, excess: Tensor) -> Tensor:
-        context.save_for_backward(excess)
-        return excess.sign().clamp_(min=0)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return (math.pi * context.saved_tensors[0]).square_().add_(1).reciprocal_().mul_(gradient)
 
 
 class SpikingDecoder(nn.Module):
@@ -82,36 +70,38 @@ class SpikingDecoder(nn.Module):
         self._calibrated = False  # spares a look at `samples_seen`, which would wait for a GPU
 
     def forward(self, features: Tensor) -> Tensor:
-        spikes, _ = self._spikes(features, None)
-        return self.layers[-1](spikes.mean(1))
+        counts: Any = 0
+        ticks = 0
+        for spikes, _ in self._spans(features, None):
+            counts, ticks = counts + spikes.sum(1), ticks + spikes.shape[1]
+        return self.layers[-1](counts / ticks)
 
     def beliefs(self, features: Tensor, state: DecoderState | None = None) -> tuple[Tensor, DecoderState]:
         """The logits after each tick, (batch, ticks, classes), and the state from which to go on."""
-        spikes, membranes = self._spikes(features, None if state is None else state.membranes)
-        evidence = self.layers[-1](spikes).cumsum(1)
-        ticks = torch.arange(1, spikes.shape[1] + 1, device=spikes.device).expand(len(spikes), -1)
+        readouts = []
+        for spikes, membranes in self._spans(features, None if state is None else state.membranes):  # noqa: B007
+            readouts.append(self.layers[-1](spikes))
+        evidence = torch.cat(readouts, 1).cumsum(1)
+        ticks = torch.arange(1, evidence.shape[1] + 1, device=evidence.device).expand(len(evidence), -1)
         if state is not None:
             evidence, ticks = evidence + state.evidence[:, None], ticks + state.ticks[:, None]
-        return evidence / ticks[..., None], DecoderState(membranes, evidence[:, -1], ticks[:, -1])
+        return evidence / ticks[..., None], DecoderState(torch.cat(membranes, 1), evidence[:, -1], ticks[:, -1])
 
-    def _spikes(self, features: Tensor, membranes: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The last hidden layer's spikes. Each layer is one matrix product over all ticks."""
+    def _spans(self, features: Tensor, membranes: Tensor | None) -> Iterator[tuple[Tensor, list[Tensor]]]:
+        """The last hidden layer's spikes and all membranes, span by span. In a span each layer is one product."""
         signal = self._standardised(features)
         if membranes is None:
             membranes = signal.new_zeros(len(signal), sum(self.hidden))
         elif membranes.shape != (len(signal), sum(self.hidden)):
             raise ValueError(f"state must be None, or come from this decoder and a batch of {len(signal)}")
-        final = []
-        for layer, membrane in zip(self.layers, membranes.split(self.hidden, 1), strict=False):
-            currents, spikes = linear(layer, signal), []
-            for current in currents.unbind(1) if currents.ndim == 3 else [currents] * self.ticks:
-                spike, membrane = self.neuron(current, membrane)
-                spikes.append(spike)
-            signal = torch.stack(spikes, 1).to(membranes.dtype)
-            final.append(membrane)
-        # The neuron would otherwise hold on to this batch and its graph.
-        self.neuron.mem = self.neuron.reset = signal.new_zeros(0)
-        return signal, torch.cat(final, 1)
+        each, spans = list(membranes.split(self.hidden, 1)), [signal]
+        if signal.ndim == 3 and signal.is_cpu and not torch.compiler.is_compiling():
+            spans = list(signal.chunk(1 + len(signal) * signal.shape[1] // _ROWS_A_SPAN, 1))
+        for span in spans:
+            ticks = span.shape[1] if span.ndim == 3 else self.ticks
+            for index, membrane in enumerate(each):
+                span, each[index] = fire(self.neuron, linear(self.layers[index], span), ticks, membrane)
+            yield span, each
 
     def _standardised(self, features: Tensor) -> Tensor:
         features, width = as_tensor("features", features), self.in_features
