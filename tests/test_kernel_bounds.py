@@ -8,7 +8,7 @@ import pytest
 import torch
 from numba.core.dispatcher import Dispatcher
 
-from plasticnets import PAULA, SAPIN
+from plasticnets import PAULA, SAPIN, SpikingDecoder
 from plasticnets.paula import equations
 from plasticnets.paula.lanes import WIDTH
 from plasticnets.paula.layers import Conv, Dense
@@ -95,3 +95,12 @@ def test_paula(settings, batch):
     assert compiled[0].std() > 0
     with interpreted():
         torch.testing.assert_close(outputs(), compiled, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (3, 4, 5)])
+def test_decoder(shape):
+    decoder, x = SpikingDecoder(5, hidden=[7, 2]).eval(), torch.randn(shape, requires_grad=True)
+    compiled = torch.autograd.grad(decoder(x).sum(), x)
+    assert compiled[0].any()
+    with interpreted():
+        torch.testing.assert_close(torch.autograd.grad(decoder(x).sum(), x), compiled)

@@ -1,15 +1,22 @@
 """snnTorch's leaky neuron over many ticks, with a backward pass that spares autograd a dozen steps a tick."""
 
-import math
 from typing import Any
 
+import numpy as np
 import torch
+from numba.extending import register_jitable
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from plasticnets.compiled import kernel
 
-def _through_spike(excess: Tensor, gradient: Tensor) -> Tensor:
-    return (math.pi * excess).square_().add_(1).reciprocal_().mul_(gradient)
+_PI, _ONE = np.float32(np.pi), np.float32(1)
+
+
+@register_jitable(error_model="numpy")
+def _slope(excess: Any, pi: Any = np.pi, one: Any = 1) -> Any:
+    scaled = pi * excess
+    return one / (scaled * scaled + one)
 
 
 class _Spike(torch.autograd.Function):
@@ -23,18 +30,19 @@ class _Spike(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, gradient: Tensor) -> Tensor:
-        return _through_spike(context.saved_tensors[0], gradient)
+        return _slope(context.saved_tensors[0]) * gradient
 
 
 def _tick_through(neuron: Any, currents: Tensor, ticks: int, membrane: Tensor) -> tuple[Tensor, list[Tensor]]:
-    spikes, membranes = membrane.new_empty(len(membrane), ticks, membrane.shape[1]), []
+    spikes, membranes = [], []
     neuron.mem = membrane  # quicker than passing it at each tick
-    for tick, current in enumerate(currents.unbind(1) if currents.ndim == 3 else [currents] * ticks):
-        spikes[:, tick], membrane = neuron(current)
+    for current in currents.unbind(1) if currents.ndim == 3 else [currents] * ticks:
+        spike, membrane = neuron(current)
+        spikes.append(spike)
         membranes.append(membrane)
     # The neuron would otherwise hold on to this batch and its graph.
     neuron.mem = neuron.reset = membrane.new_zeros(0)
-    return spikes, membranes
+    return torch.stack(spikes, 1), membranes
 
 
 class _AllTicks(torch.autograd.Function):
@@ -48,23 +56,39 @@ class _AllTicks(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, of_spikes: Tensor, of_membrane: Tensor) -> tuple[None, Tensor, None, Tensor]:
-        """snnTorch detaches the reset, so a membrane reaches the next only through its decay."""
-        beta, threshold, *membranes = context.saved_tensors
-        constant = len(context.shape) == 2
-        of_currents = (of_membrane.new_zeros if constant else of_membrane.new_empty)(context.shape)
-        for tick, membrane in reversed(list(enumerate(membranes))):
-            of_membrane = _through_spike(membrane - threshold, of_spikes[:, tick]).add_(of_membrane)
-            if constant:
-                of_currents += of_membrane
-            else:
-                of_currents[:, tick] = of_membrane
-            of_membrane *= beta
-        return None, of_currents, None, of_membrane
+        beta, threshold, *membranes = (saved.detach().numpy() for saved in context.saved_tensors)
+        given, carried = of_spikes.contiguous().numpy(), of_membrane.numpy().copy()
+        of_currents = torch.zeros(context.shape, dtype=torch.float32, device="cpu")
+        each_tick = of_currents.numpy() if of_currents.ndim == 3 else of_currents.numpy()[:, None]
+        for tick in reversed(range(len(membranes))):
+            _step_back(membranes[tick], beta[()], threshold[()], given, tick, carried, each_tick)
+        return None, of_currents, None, torch.from_numpy(carried)
+
+
+@kernel()
+def _step_back(
+    membrane: np.ndarray,
+    beta: float,
+    threshold: float,
+    of_spikes: np.ndarray,
+    tick: int,
+    of_membrane: np.ndarray,
+    of_currents: np.ndarray,
+) -> None:
+    """snnTorch detaches the reset, so a membrane reaches the next only through its decay."""
+    for sample in range(len(membrane)):
+        potential, carried, of_spike = membrane[sample], of_membrane[sample], of_spikes[sample, tick]
+        of_current = of_currents[sample, min(tick, of_currents.shape[1] - 1)]
+        for n in range(len(potential)):
+            gradient = _slope(potential[n] - threshold, _PI, _ONE) * of_spike[n] + carried[n]
+            of_current[n] += gradient
+            carried[n] = beta * gradient
 
 
 def fire(neuron: Any, currents: Tensor, ticks: int, membrane: Tensor) -> tuple[Tensor, Tensor]:
     """The spikes, and the last membrane, for `currents` (batch, ticks, width) or a constant (batch, width)."""
-    if not torch.compiler.is_compiling():
+    plain = currents.is_cpu and currents.dtype is membrane.dtype is neuron.beta.dtype is torch.float32
+    if plain and not torch.compiler.is_compiling():
         return _AllTicks.apply(neuron, currents, ticks, membrane)
     spikes, membranes = _tick_through(neuron, currents, ticks, membrane)
     return spikes, membranes[-1]
