@@ -31,13 +31,13 @@ def main(_):
     torch._dynamo.config.recompile_limit = 64
     for preset, batch in [("paper-dense", 256), ("paper-conv", 32)]:
         fused, eager, compiled = (PAULA(preset=preset, driver=driver) for driver in ("auto", "torch", "compiled"))
-        contenders = {"fused": (partial(fused, images[:batch]), batch)}
+        contenders = {f"fused, batch {len(images)}": (partial(fused, images), len(images))}
         for name, make in libraries.items() if preset == "paper-dense" else ():
             mode, entry = at_best(partial(peers.dense, make), images, (256, 1024))
             contenders[f"{name}, static, {mode}"] = entry
-        contenders["torch tick, eager"] = partial(eager, images[:batch]), batch
-        contenders["torch tick, torch.compile"] = partial(compiled, images[:batch]), batch
-        compare(f"{preset}, an image in a batch of {batch}", contenders)
+        contenders[f"torch tick, eager, batch {batch}"] = partial(eager, images[:batch]), batch
+        contenders[f"torch tick, torch.compile, batch {batch}"] = partial(compiled, images[:batch]), batch
+        compare(f"{preset}, an image", contenders)
         one_at_a_time(preset, fused, eager, images[:1])
 
     fused, eager = PAULA().fit(images), PAULA(driver="torch").fit(images)
