@@ -23,7 +23,7 @@ def main(options):
         network, found = PAULA(preset=preset), []
         for batch in batches:
             images = digits(batch)
-            many = images.repeat(256 // batch, 1, 1, 1)  # the same images, at a batch size that suits the fused driver
+            many = digits(1024)  # all different, since copies would share their active synapses
             with tempfile.TemporaryDirectory() as folder:
                 np.savez(
                     Path(folder, "network"),

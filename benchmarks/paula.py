@@ -13,12 +13,11 @@ def at_best(make, images, batches):
     """A peer, eager or compiled, at whichever batch size is quickest for it."""
     options = []
     for compiled in (False, True):
-        torch.compiler.reset()
-        forward = make(compiled=compiled)
-        for batch in batches[-1:] if compiled else batches:
-            call = partial(forward, images[:batch])
+        for batch in batches:
+            torch.compiler.reset()
+            call = partial(make(compiled=compiled), images[:batch])
             call()
-            options.append((min(seconds(call) for _ in range(3)) / batch, compiled, batch))
+            options.append((min(seconds(call) for _ in range(7)) / batch, compiled, batch))
     _, compiled, batch = min(options)
     return f"{'compiled' if compiled else 'eager'}, batch {batch}", (
         partial(make(compiled=compiled), images[:batch]),
@@ -27,13 +26,13 @@ def at_best(make, images, batches):
 
 
 def main(_):
-    images, libraries = digits(1024), peers.neurons()
+    images, libraries = digits(4096), peers.neurons()
     torch._dynamo.config.recompile_limit = 64
     for preset, batch in [("paper-dense", 256), ("paper-conv", 32)]:
         fused, eager, compiled = (PAULA(preset=preset, driver=driver) for driver in ("auto", "torch", "compiled"))
-        contenders = {f"fused, batch {len(images)}": (partial(fused, images), len(images))}
+        contenders = {"fused, batch 1024": (partial(fused, images[:1024]), 1024)}
         for name, make in libraries.items() if preset == "paper-dense" else ():
-            mode, entry = at_best(partial(peers.dense, make), images, (256, 1024))
+            mode, entry = at_best(partial(peers.dense, make), images, (256, 1024, 2048, 4096))
             contenders[f"{name}, static, {mode}"] = entry
         contenders[f"torch tick, eager, batch {batch}"] = partial(eager, images[:batch]), batch
         contenders[f"torch tick, torch.compile, batch {batch}"] = partial(compiled, images[:batch]), batch

@@ -89,7 +89,7 @@ def test_the_drivers_agree_on_random_graphs(arguments, constant):
     torch.testing.assert_close(fused, eager, rtol=1e-3, atol=1e-3)
 
 
-@given(networks(), st.integers(6, 40), st.booleans(), st.sampled_from([None, (), (70,)]), st.booleans())
+@given(networks(), st.integers(8, 40), st.booleans(), st.sampled_from([None, (), (70,)]), st.booleans())
 def test_a_sample_gives_the_same_bits_in_any_lane_as_alone(arguments, batch, constant, modulated, recorded):
     network, x = PAULA.from_graph(**arguments), (noise(batch, 3) if constant else noise(batch, 70, 3)).relu()
     modulators = None if modulated is None else noise(batch, *modulated, 2)
@@ -106,7 +106,7 @@ def test_a_sample_gives_the_same_bits_in_any_lane_as_alone(arguments, batch, con
 
 @given(networks(), st.sampled_from([0.0, 1.0]))
 def test_stages_that_run_ahead_end_where_single_ticks_do(arguments, modulation):
-    network, x, state = PAULA.from_graph(**arguments), noise(7, 3).relu(), None
+    network, x, state = PAULA.from_graph(**arguments), noise(9, 3).relu(), None
     for _ in range(70):
         state = network.step(x, state, modulation * noise(2))[1]
     assert all(map(torch.equal, state, network.run(x, 70, modulators=modulation * noise(2), record=()).state))
@@ -119,10 +119,15 @@ def test_grouping_keeps_every_sample_and_joins_the_alike(start, stop):
     assert sorted(order) == list(range(start, stop)) and kinds[order[:16]].unique().numel() == 1
 
 
+def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():
+    networks = [PAULA(preset="paper-dense", layers=[Partition(40), Dense(3, 0.3)], seed=seed) for seed in range(5)]
+    assert len({tuple(buffer.shape for buffer in network.buffers()) for network in networks}) == 1
+
+
 def test_what_0_1_0_pickled_or_exported_still_runs(digits):
     network = PAULA(preset="paper-dense")
     expected, buffers = network(digits[:8]), network.network.tensors
-    del buffers["stages"], buffers["senders"]
+    del buffers["stages"]
     buffers["links"] = buffers["links"][:, :4].clone()
     network._description = json.dumps(network._describe() | {"buffers": list(buffers)})
     loaded = pickle.loads(pickle.dumps(network))

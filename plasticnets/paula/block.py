@@ -10,7 +10,7 @@ from plasticnets.paula.lanes import WIDTH, Lanes, grouped, room
 from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit
 
-SPAN = 64  # the most ticks by which one stage runs ahead of the next
+SPAN = 64  # the most ticks by which the first stage runs ahead
 
 # Rows of `cells`: those of `State.neurons`, those that start at zero, and those that a tick overwrites.
 POTENTIAL, RATE, M_0, M_1, SINCE = range(5)
@@ -79,7 +79,7 @@ def to_lanes(source: np.ndarray, samples: np.ndarray, row: int, target: np.ndarr
     items[count:] = 0
 
 
-@kernel(inline=False)
+@kernel()
 def from_lane(source: np.ndarray, lane: int, target: np.ndarray, lanes: Lanes) -> None:
     for at in range(len(target)):
         target[at] = source[uint64(at * len(lanes) + lane)]
@@ -110,7 +110,7 @@ def leave(block: Block, ticks: int, state: State, samples: np.ndarray, lanes: La
                 from_lane(rows[(turn + row) % len(rows)], lane, part[sample, row], lanes)
 
 
-@kernel(inline=False)
+@kernel()
 def read_out(readout: np.ndarray, cells: np.ndarray, rows: Any, lane: int, out: np.ndarray, lanes: Lanes) -> None:
     for part, row in enumerate(rows):
         source, target = cells[row], out[part * len(readout) :]

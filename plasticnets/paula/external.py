@@ -21,16 +21,14 @@ class Packed(NamedTuple):
     weights: Any
     places: Any
     values: Any
-    first_of_stage: Any  # (stages + 1,)
+    first_of_stage: Any  # (3,), as in `Circuit.stages`
 
 
 @kernel(allocates=True)
 def make_packed(circuit: Circuit, lanes: int) -> Packed:
     size = circuit.stages[-1, 1] + WIDTH
     places, values = np.empty((3, size), np.uint32), np.empty((2, size), np.float32)
-    return Packed(
-        room(1, size * lanes)[0], room(1, size * lanes)[0], places, values, np.zeros(len(circuit.stages), np.int64)
-    )
+    return Packed(room(1, size * lanes)[0], room(1, size * lanes)[0], places, values, np.zeros(3, np.int64))
 
 
 @kernel()
@@ -38,7 +36,7 @@ def pack(circuit: Circuit, k: Constants, inputs: np.ndarray, block: Block, packe
     inputs, all_weights = grouped(inputs, lanes), grouped(block.weights[0], lanes)
     signals, weights = grouped(packed.signals, lanes), grouped(packed.weights, lanes)
     places, values, count = packed.places, packed.values, uint64(0)
-    for stage in range(len(circuit.stages) - 1):
+    for stage in range(2):
         for index in range(uint64(circuit.stages[stage, 1]), uint64(circuit.stages[stage + 1, 1])):
             link = circuit.links[index]
             signal = inputs[link.source] * k.input_gain

@@ -17,7 +17,7 @@ from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit
 
 # With fewer samples or ticks, or more values a sample, one sample at a time is quicker.
-_FEWEST_SAMPLES, _FEWEST_TICKS, _MOST_VALUES = 6, 16, 2**20
+_FEWEST_SAMPLES, _FEWEST_TICKS, _MOST_VALUES = 8, 16, 2**17
 _SIGNALS = b.SPIKE, b.POTENTIAL, b.WINDOW, b.RATE, b.R, b.B
 _FEATURES, _SUMS = (b.SPIKE, b.POTENTIAL, b.SHORTENING), (b.SPIKE_SUM, b.POTENTIAL_SUM, b.SHORTENING_SUM)
 
@@ -83,7 +83,7 @@ def _simulate(
                     summary[sample, at] /= np.float32(ticks)
         if len(after.weights):
             external.unpack(packed, block, lanes)
-            for sender in circuit.senders:
+            for sender in spikes.heard:
                 if spikes.waiting[sender]:
                     internal.learn(circuit, k, sender, block, spikes, lanes)
             b.leave(block, ticks, after, samples, lanes)
@@ -94,19 +94,16 @@ def _advance(
     circuit: Circuit, k: Constants, given: np.ndarray, now: int, ticks: int, watched: bool, block: Block,
     packed: external.Packed, spikes: internal.Spikes, lanes: Lanes,
 ) -> None:  # fmt: skip
-    """Some ticks under constant input, stage after stage. One sample is small enough to be a single stage."""
+    """Some ticks under constant input, stage after stage. With one lane the two are run as one."""
     since, (given_0, given_1) = grouped(block.cells[b.SINCE], ALL), grouped(given, lanes)
     for at in range(len(since)):
         block.fired[0, at] = bits(since[at] == 0)
-    stages, m_squared = len(circuit.stages) - 1, given_0 * given_0 + given_1 * given_1
-    stride = 1 if len(lanes) > 1 else stages
-    for stage in range(0, stages, stride):
+    m_squared, stride = given_0 * given_0 + given_1 * given_1, 1 if len(lanes) > 1 else 2
+    for stage in range(0, 2, stride):
         begin, end = packed.first_of_stage[stage], packed.first_of_stage[stage + stride]
-        first, stop = (
-            circuit.stages[stage, 0] * len(lanes) // WIDTH,
-            circuit.stages[stage + stride, 0] * len(lanes) // WIDTH,
-        )
-        listens, modulated, head = stage + stride == stages, True, now % len(block.line)
+        first = circuit.stages[stage, 0] * len(lanes) // WIDTH
+        stop = circuit.stages[stage + stride, 0] * len(lanes) // WIDTH
+        listens, modulated, head = stage + stride == 2, True, now % len(block.line)
         for tick in range(ticks + 1):
             external.adapt_and_send(k, packed, begin, end, m_squared, tick > 0, tick < ticks, block, head, lanes)
             if tick == ticks:

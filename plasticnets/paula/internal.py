@@ -17,7 +17,8 @@ from plasticnets.paula.topology import Circuit
 
 
 class Spikes(NamedTuple):
-    senders: Any  # the neurons that fired in the tick before
+    heard: Any  # the neurons that have listeners
+    senders: Any  # those of them that fired in the tick before
     events: Any  # (2, synapses): their links, and the lanes in which they fired
     waiting: Any  # (neurons,): the lanes whose latest spike has not been learned from
     late: Any  # (synapses,): the lanes in which that spike came outside the listener's window
@@ -26,15 +27,19 @@ class Spikes(NamedTuple):
 @kernel(allocates=True)
 def make_spikes(circuit: Circuit) -> Spikes:
     neurons, count = len(circuit.r_base), len(circuit.links)
+    senders, heard = np.empty((2, neurons + 1), np.uint32), 0
+    for neuron in range(neurons):
+        senders[0, heard] = neuron
+        heard += circuit.first_of_sender[neuron + 1] > circuit.first_of_sender[neuron]
     events = np.empty((2, count + WIDTH), np.uint32)
-    return Spikes(np.empty(neurons + 1, np.uint32), events, np.empty(neurons, np.uint16), np.empty(count, np.uint16))
+    return Spikes(senders[0][:heard], senders[1], events, np.empty(neurons, np.uint16), np.empty(count, np.uint16))
 
 
 @kernel()
 def list_events(circuit: Circuit, k: Constants, fired: np.ndarray, block: Block, spikes: Spikes, lanes: Lanes) -> int:
     """List the links of the neurons that have `fired`, brought up to date. Returns how many."""
     senders, count = uint64(0), uint64(0)
-    for sender in circuit.senders:
+    for sender in spikes.heard:
         spikes.senders[senders] = sender
         senders += uint64(lanes_of(fired, sender, lanes) != 0)
     for sender in spikes.senders[:senders]:

@@ -59,13 +59,11 @@ LINK = np.dtype((np.record, np.dtype([*_PLACES, *_VALUES], align=True)))
 class Circuit(NamedTuple):
     """What the fused driver reads.
 
-    Leading neurons that listen to inputs alone depend on no others, so each `WIDTH` of them are a stage that can run
-    ahead. All the rest are the last stage.
+    The leading neurons that listen to inputs alone are a first stage, which can run ahead of the second.
     """
 
     links: Any  # a `LINK` for each synapse: external ones by stage and input, then the others by sender and terminal
-    stages: Any  # (stages + 1, 2): the first neuron of each, and its first external link
-    senders: Any  # the neurons that have listeners
+    stages: Any  # (3, 2): the neuron and the external link at which each begins, and at which the second ends
     first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `links`
     external_receptors: Any  # (2, neurons): ρ summed over each neuron's external synapses
     r_base: Any
@@ -149,11 +147,11 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     external, padded = graph["synapse_input"] >= 0, -(-neurons // WIDTH) * WIDTH
     source = np.where(external, graph["synapse_input"], graph["synapse_terminal"])
     senders = graph["terminal_neuron"][source[~external]]
-    stages = 1 + owners[~external].min(initial=neurons - 1) // WIDTH
-    groups = np.minimum(owners // WIDTH, stages - 1)
-    groups[~external] = stages + senders
+    ahead = owners[~external].min(initial=padded) // WIDTH * WIDTH
+    groups = (owners >= ahead).astype(np.int64)  # the two stages, then the senders
+    groups[~external] = 2 + senders
     order = np.lexsort((source, groups))
-    first_of_group = np.searchsorted(groups[order], np.arange(stages + neurons + 1))
+    first_of_group = np.searchsorted(groups[order], np.arange(2 + neurons + 1))
     transmission = (float(attenuation) ** delays).astype(np.float32)
     places = np.column_stack([np.arange(len(owners)), owners, delays * padded + owners, source]).astype(np.int32)
     values = np.column_stack([graph["synapse_offset"], transmission, graph["synapse_receptors"]])
@@ -163,8 +161,7 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
         "slot": delays * neurons + owners,
         "transmission": transmission,
         "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
-        "stages": np.column_stack([np.append(np.arange(stages) * WIDTH, padded), first_of_group[: stages + 1]]),
-        "senders": np.unique(senders),
-        "first_of_sender": first_of_group[stages:],
+        "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
+        "first_of_sender": first_of_group[2:],
         "external_receptors": np.array(receptors, np.float32),
     }
