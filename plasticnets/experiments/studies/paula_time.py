@@ -22,7 +22,7 @@ _BIN = 10  # ticks that the ablation study's decoder reads as one
 def _sequences(extractor: PAULA, images: Tensor, ticks: int, binned: int = 1) -> Tensor:
     """In half precision, since these run to gigabytes."""
     result = torch.empty(len(images), ticks // binned, extractor.out_features, dtype=torch.float16)
-    for part, out in zip(images.split(20), result.split(20), strict=True):
+    for part, out in zip(images.split(32), result.split(32), strict=True):
         sequence = extractor.sequence(part, ticks)
         out.copy_(sequence if binned == 1 else sequence.unflatten(1, (-1, binned)).mean(2))
     return result
