@@ -40,10 +40,3 @@ def kernel(*, allocates: bool = False, inline: bool = True, fastmath: bool | set
             return numba.njit(**options)(function)
 
     return decorate
-
-
-@kernel()
-def copy(source: Any, target: Any) -> None:
-    """Several times quicker than numba's assignment to a slice."""
-    for index in range(len(source)):
-        target[index] = source[index]

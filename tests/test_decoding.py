@@ -1,5 +1,6 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import lightning
 import pytest
@@ -105,8 +106,15 @@ def test_it_holds_no_passing_state(tmp_path):
         assert torch.equal(twin(x), expected)
     torch.testing.assert_close(decoder(x[:1]), expected[:1])
     torch.testing.assert_close(torch.compile(decoder, backend="eager")(x), expected)
+    torch.testing.assert_close(torch.jit.trace(decoder, x, check_trace=False)(x), expected)
     with torch.autocast("cpu"):
         assert decoder(x).isfinite().all()
+
+
+def test_threads_can_share_a_decoder():
+    decoder, batches = SpikingDecoder(50, hidden=[256]).eval(), 3 * torch.randn(16, 64, 30, 50)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(torch.equal, list(pool.map(decoder, batches)), map(decoder, batches)))
 
 
 def test_it_standardises_features_of_any_scale():

@@ -78,9 +78,11 @@ class SpikingDecoder(nn.Module):
 
     def beliefs(self, features: Tensor, state: DecoderState | None = None) -> tuple[Tensor, DecoderState]:
         """The logits after each tick, (batch, ticks, classes), and the state from which to go on."""
+        spans = self._spans(features, None if state is None else state.membranes)
         readouts = []
-        for spikes, membranes in self._spans(features, None if state is None else state.membranes):  # noqa: B007
+        for spikes, latest in spans:
             readouts.append(self.layers[-1](spikes))
+            membranes = latest
         evidence = torch.cat(readouts, 1).cumsum(1)
         ticks = torch.arange(1, evidence.shape[1] + 1, device=evidence.device).expand(len(evidence), -1)
         if state is not None:

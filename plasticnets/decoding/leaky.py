@@ -1,5 +1,7 @@
 """snnTorch's leaky neuron over many ticks, with a backward pass that spares autograd a dozen steps a tick."""
 
+import contextlib
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from torch.autograd.function import once_differentiable
 
 from plasticnets.compiled import kernel
 
-_PI, _ONE = np.float32(np.pi), np.float32(1)
+_PI, _ONE = np.float32(np.pi), np.float32(1)  # in compiled code, Python numbers would widen a float32
+_NEURON_IN_USE = threading.Lock()  # it keeps its membrane on itself, where another thread would overwrite it
 
 
 @register_jitable(error_model="numpy")
@@ -87,8 +90,10 @@ def _step_back(
 
 def fire(neuron: Any, currents: Tensor, ticks: int, membrane: Tensor) -> tuple[Tensor, Tensor]:
     """The spikes, and the last membrane, for `currents` (batch, ticks, width) or a constant (batch, width)."""
+    compiling = torch.compiler.is_compiling()
     plain = currents.is_cpu and currents.dtype is membrane.dtype is neuron.beta.dtype is torch.float32
-    if plain and not torch.compiler.is_compiling():
-        return _AllTicks.apply(neuron, currents, ticks, membrane)
-    spikes, membranes = _tick_through(neuron, currents, ticks, membrane)
+    with contextlib.nullcontext() if compiling else _NEURON_IN_USE:
+        if plain and not (compiling or torch.jit.is_tracing()):
+            return _AllTicks.apply(neuron, currents, ticks, membrane)
+        spikes, membranes = _tick_through(neuron, currents, ticks, membrane)
     return spikes, membranes[-1]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from plasticnets.compiled import copy, kernel
-from plasticnets.paula.lanes import WIDTH, Lanes, grouped, room
+from plasticnets.compiled import kernel
+from plasticnets.paula.lanes import WIDTH, Lanes, copy, grouped, room
 from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit
 

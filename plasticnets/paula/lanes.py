@@ -63,9 +63,8 @@ def lower(function: Callable, emit: Callable, gives: Vector = FLOATS, on_scalars
         given = [kind for kind in (first, second, third) if kind is not None]
         if any(isinstance(kind, Vector) for kind in given):
             return gives(*[kind if kind == FLAGS else FLOATS for kind in given])
-        return (
-            gives.element(*[kind if kind == types.boolean else types.float32 for kind in given]) if on_scalars else None
-        )
+        scalars = [kind if kind == types.boolean else types.float32 for kind in given]
+        return gives.element(*scalars) if on_scalars else None
 
     type_callable(function)(lambda _: signature)
     operands = types.VarArg(types.Any if on_scalars else Vector)
@@ -96,12 +95,21 @@ def room(rows: int, columns: int) -> np.ndarray:
     return spare[-np.int64(spare.ctypes.data // 4) % WIDTH :][: rows * columns].reshape(rows, columns)
 
 
+@kernel()
+def copy(source: Any, target: Any) -> None:
+    """Several times quicker than numba's assignment to a slice."""
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
 @intrinsic
 def grouped(_: Any, array: Any, lanes: Any) -> Any:
     """A view of a contiguous float32 array in which each `len(lanes)` values along the last axis are one.
 
     Values that are left over lie outside it, which only an array of one axis may have.
     """
+    if array.layout != "C" or array.dtype != types.float32:
+        return None
     kind = array if len(lanes) == 1 else types.Array(FLOATS, array.ndim, "C", aligned=False)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:

@@ -7,10 +7,10 @@ import torch
 from numba import uint64
 from torch import Tensor
 
-from plasticnets.compiled import copy, kernel
+from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
 from plasticnets.paula.equations import Constants
-from plasticnets.paula.lanes import ALL, ONE, WIDTH, Lanes, grouped
+from plasticnets.paula.lanes import ALL, ONE, WIDTH, Lanes, copy, grouped
 from plasticnets.paula.maps import STEPS_A_THRESHOLD, Maps
 from plasticnets.paula.pooling import add, make_pooler, pool_row
 from plasticnets.paula.scan import look, make_scan, respond
