@@ -121,7 +121,8 @@ class PAULA(nn.Module):
         modulators = self._modulators(None, series, ticks)
         values_a_sample = series.shape[1] * self.input_size + network.working_size(series)
         chunk = max(torch.get_num_threads(), _CHUNK_VALUES // (values_a_sample + math.prod(shape[1:])))
-        if len(series) <= chunk:
+        ready = network.is_fused(series) and series.dtype is torch.float32 and series.is_contiguous()  # needs no copy
+        if ready or len(series) <= chunk:
             return network.simulate(self._checked(series), modulators, ticks, None, (kind,), False)[0][kind]
         # NumPy asks for huge pages, which makes a large result several times quicker to fill.
         result = torch.from_numpy(np.empty(shape, np.float32)) if series.is_cpu else modulators.new_empty(shape)
