@@ -30,8 +30,9 @@ def main(options):
     images = digits(4096)
     for preset, count in [("paper-dense", 4096), ("paper-conv", 512), ("default", 4096)]:
         network = PAULA(preset=preset).fit(images)
-        runs = {f"{n} thread(s)": (partial(on_threads, n, network, images[:count]), count) for n in (2, 1)}
-        compare(f"{preset}, an image", runs)
+        for x in (images[:count], (255 * images[:count]).byte()):
+            runs = {f"{n} thread(s)": (partial(on_threads, n, network, x), count) for n in (2, 1)}
+            compare(f"{preset}, an image of {x.dtype}", runs, rounds=9)
     torch.set_num_threads(options.threads)
 
     dense, many = PAULA(preset="paper-dense"), images.repeat(10, 1, 1, 1)
@@ -61,12 +62,12 @@ def limits(images):
     copy = giga_a_second(2**28, partial(block[: 2**25].copy_, block[2**25 :]))
     print(f"this machine: {product} GFLOP/s in a matrix product, {copy} GB/s in a copy")
     for preset in ("paper-dense", "paper-conv"):
-        network, x = PAULA(preset=preset), images[:64]
+        network, x = PAULA(preset=preset), images[:1024]
         graph, spikes = network.graph, network.run(x).spikes[:, :-1].sum((0, 1))
         lit = (x.flatten(1)[:, graph["synapse_input"][graph["synapse_input"] >= 0]] > 0).sum() * 50
         heard = spikes[graph["terminal_neuron"][graph["synapse_terminal"][graph["synapse_terminal"] >= 0]]].sum()
         # Counted from the equations: about 25 operations for an active synapse, and 45 for a neuron.
-        work = 25 * float(lit + heard) + 45 * 50 * 64 * network.neurons
+        work = 25 * float(lit + heard) + 45 * 50 * len(x) * network.neurons
         print(f"  {preset}: {giga_a_second(work, partial(network, x))} GFLOP/s")
     on_noise = partial(PAULA().fit(images), torch.rand(64, 1, 28, 28))
     print(f"  default, on noise: {giga_a_second(64 * 784 * 64 * (2 * 25 + 10), on_noise)} GFLOP/s")

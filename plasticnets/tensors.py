@@ -28,6 +28,8 @@ def as_float(values: Tensor) -> Tensor:
     """Contiguous float32 without a gradient. uint8 is read as 0 to 1, as torchvision reads it."""
     if values.dtype is torch.float32 and not values.requires_grad and values.is_contiguous():
         return values
+    if values.dtype == torch.uint8 and values.is_cpu:  # torch's threads would go on spinning beside the kernels'
+        return torch.from_numpy(np.asarray(np.divide(values.numpy(), 255, dtype=np.float32, order="C")))
     if values.dtype == torch.uint8:
         return values.contiguous().float().div_(255)
     return values.detach().float().contiguous()

@@ -28,7 +28,10 @@ def test_features_depend_on_nothing_but_the_sample(extractor, digits, threads):
 def test_large_batches_are_taken_in_chunks(either, digits, monkeypatch):
     expected = either(digits), either.sequence(digits[:5], 3)
     monkeypatch.setattr("plasticnets.paula.module._CHUNK_VALUES", 1)
-    assert torch.equal(either(digits), expected[0]) and torch.equal(either.sequence(digits[:5], 3), expected[1])
+    x = digits.double()  # float32 needs no copy, and so no chunks
+    assert torch.equal(either(x), expected[0]) and torch.equal(either.sequence(x[:5], 3), expected[1])
+    pixels = (255 * digits).byte()
+    assert torch.equal(either(pixels.mT.contiguous().mT), either(pixels / 255))
 
 
 def test_the_seed_decides_and_the_global_generator_is_untouched(either, digits):

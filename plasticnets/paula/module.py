@@ -124,11 +124,12 @@ class PAULA(nn.Module):
         ready = network.is_fused(series) and series.dtype is torch.float32 and series.is_contiguous()  # needs no copy
         if ready or len(series) <= chunk:
             return network.simulate(self._checked(series), modulators, ticks, None, (kind,), False)[0][kind]
-        # NumPy asks for huge pages, which makes a large result several times quicker to fill.
-        result = torch.from_numpy(np.empty(shape, np.float32)) if series.is_cpu else modulators.new_empty(shape)
-        for part, out in zip(series.split(chunk), result.split(chunk), strict=True):
-            out.copy_(network.simulate(self._checked(part), modulators, ticks, None, (kind,), False)[0][kind])
-        return result
+        # NumPy asks for huge pages, and wakes none of torch's threads, which would go on spinning beside ours.
+        result: Any = np.empty(shape, np.float32) if series.is_cpu else modulators.new_empty(shape)
+        for first in range(0, len(series), chunk):
+            part = self._checked(series[first : first + chunk])
+            result[first : first + chunk] = network.simulate(part, modulators, ticks, None, (kind,), False)[0][kind]
+        return torch.as_tensor(result, device=series.device)
 
     def run(
         self,
