@@ -36,13 +36,16 @@ def main(options):
     torch.set_num_threads(options.threads)
 
     dense, many = PAULA(preset="paper-dense"), images.repeat(10, 1, 1, 1)
-    wide = [PAULA(preset="paper-dense", layers=[Partition(100), Dense(n, 0.25)]) for n in (440, 4400)]
+    wide = [
+        PAULA(preset="paper-dense", layers=[Partition(100), Dense(n, 0.25)]) for n in (722, 7480)
+    ]  # 10 and 100 times its synapses
     agent = SAPIN("CartPole-v1", seed=0).learn(5000)
     for title, calls in {
         "images, paper-dense": [partial(dense, x) for x in (images, many)],
         "images, default": [partial(network, x) for x in (images, many)],
         "images, fit": [partial(network.fit, x) for x in (images, many)],
-        "synapses": [partial(each, images[:64]) for each in wide],
+        "synapses": [partial(each, images[:64]) for each in (dense, wide[0])],
+        "synapses, once more": [partial(each, images[:64]) for each in wide],
         "ticks": [partial(dense.run, images[:16], ticks, record=()) for ticks in (500, 5000)],
         "steps": [partial(agent.learn, steps) for steps in (2000, 20_000)],
     }.items():

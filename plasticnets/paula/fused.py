@@ -108,12 +108,12 @@ def _advance(
             external.adapt_and_send(k, packed, begin, end, m_squared, tick > 0, tick < ticks, block, head, lanes)
             if tick == ticks:
                 break
-            events = internal.list_events(circuit, k, block.fired[tick], block, spikes, lanes) if listens else 0
-            internal.send(circuit, spikes, events, block, head, lanes)
-            if modulated or events:
+            senders = internal.list_senders(circuit, k, block.fired[tick], block, spikes, lanes) if listens else 0
+            internal.send(circuit, spikes, senders, block, head, lanes)
+            if modulated or senders:
                 modulated = _modulate(k, given_0, given_1, block, first, stop, lanes)
             _fire(k, block, first, stop, tick, head, watched, lanes)
-            internal.note_timing(circuit, spikes, events, block, lanes)
+            internal.note_timing(circuit, spikes, senders, block, lanes)
             head = head + 1 if head + 1 < len(block.line) else 0
 
 
