@@ -116,33 +116,32 @@ class CompetitiveNetwork(Network):
         in_parallel(count_spikes, len(out), cost, maps, pixels, table, out)
         return torch.from_numpy(out)
 
-    def _features(self, counts: Tensor) -> Tensor:
+    def finished(self, counts: Tensor) -> Tensor:
         return counts.div_(_scalar(self.pool_area)).sqrt_()
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
     ) -> tuple[dict[str, Tensor], Any]:
+        """Its features and summary are pooled spike counts until they are `finished`."""
         if not self.tensors["patches_seen"].tolist()[0]:
             raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
         span = self.settings.ticks
         if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
-            return {"summary": self._features(self._count(inputs))}, None
+            return {"summary": self._count(inputs)}, None
         if self.is_fused(inputs):
             images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
             traces, state = self.drive(map_tick.simulate, images, modulators, ticks, state, record, carry)
         else:
             with torch.autocast(inputs.device.type, enabled=False):
                 traces, state = self._tick_through(inputs, modulators, ticks, state, record)
-        if "features" in traces:
-            self._features(traces["features"])
         if "summary" in traces:
-            self._features(traces["summary"].mul_(span / ticks))
+            traces["summary"].mul_(span / ticks)
         return traces, state
 
     def _tick_through(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
     ) -> tuple[dict[str, Tensor], MapState]:
-        """The torch driver. Its features and summary are still pooled spike counts."""
+        """The torch driver."""
         batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
         if state is None:
             at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]

@@ -122,14 +122,17 @@ class PAULA(nn.Module):
         values_a_sample = series.shape[1] * self.input_size + network.working_size(series)
         chunk = max(torch.get_num_threads(), _CHUNK_VALUES // (values_a_sample + math.prod(shape[1:])))
         ready = network.is_fused(series) and series.dtype is torch.float32 and series.is_contiguous()  # needs no copy
+
+        def simulated(part: Tensor) -> Tensor:
+            return network.simulate(self._checked(part), modulators, ticks, None, (kind,), False)[0][kind]
+
         if ready or len(series) <= chunk:
-            return network.simulate(self._checked(series), modulators, ticks, None, (kind,), False)[0][kind]
+            return network.finished(simulated(series))
         # NumPy asks for huge pages, and wakes none of torch's threads, which would go on spinning beside ours.
         result: Any = np.empty(shape, np.float32) if series.is_cpu else modulators.new_empty(shape)
         for first in range(0, len(series), chunk):
-            part = self._checked(series[first : first + chunk])
-            result[first : first + chunk] = network.simulate(part, modulators, ticks, None, (kind,), False)[0][kind]
-        return torch.as_tensor(result, device=series.device)
+            result[first : first + chunk] = simulated(series[first : first + chunk])
+        return network.finished(torch.as_tensor(result, device=series.device))
 
     def run(
         self,
@@ -170,7 +173,10 @@ class PAULA(nn.Module):
         network = self._network
         modulators = self._modulators(modulators, series, ticks)
         state = None if state is None else network.checked_state(state, series.shape[0], series.device)
-        return network.simulate(self._checked(series), modulators, ticks, state, record, True)
+        traces, state = network.simulate(self._checked(series), modulators, ticks, state, record, True)
+        if "features" in traces:
+            network.finished(traces["features"])
+        return traces, state
 
     def _series(self, x: Any, ticks: int | None = None) -> tuple[Tensor, int]:
         """`x` as (batch, ticks or 1, input size), and the number of ticks to run."""

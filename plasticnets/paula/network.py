@@ -102,6 +102,10 @@ class Network(nn.Module):
         state = self.state_type(*map(torch.from_numpy, after)) if carry else None
         return {name: torch.from_numpy(results[name]) for name in record}, state
 
+    def finished(self, features: Tensor) -> Tensor:
+        """The last step from what `simulate` gives to the features, in place."""
+        return features
+
     def fused(self) -> Any:
         """What the fused driver reads, structure first. It shares the buffers' memory, and is renewed if they move."""
         addresses = list(map(Tensor.data_ptr, map(self.tensors.__getitem__, self.viewed)))
