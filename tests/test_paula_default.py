@@ -1,5 +1,7 @@
 """The default preset: learning, and the shortcut in `forward`."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -63,6 +65,26 @@ def test_both_drivers_carry_a_modulated_series_alike(shape):
         traces.append([*trace.state, *(getattr(trace, name) for name in record), extractor(series)])
     for fused, eager in zip(*traces, strict=True):
         assert fused.any() and fused.isclose(eager, atol=1e-5).float().mean() > 0.995
+
+
+@pytest.mark.parametrize("driver", ["auto", "torch"])
+@pytest.mark.parametrize("shape", [(15, 17), (16, 16), (20, 20)])
+def test_a_pool_in_which_every_neuron_fires_is_carried_whole(shape, driver):
+    """Pools of up to 255 neurons keep their counts in bytes."""
+    extractor = PAULA(shape, maps=5, pooled_size=1, driver=driver).fit(noise(9, *shape))
+    bright = torch.full((1, *shape), 99.0)
+    state = extractor.run(bright, 25).state
+    assert state.recent.max() == math.prod(shape)
+    for given in (state, state._replace(recent=state.recent.double())):
+        assert torch.equal(extractor.run(bright, 15, state=given, record="features").features[:, -1], extractor(bright))
+
+
+@pytest.mark.parametrize("maps", [4, 14, 16, 37])
+def test_maps_need_not_fill_whole_vectors(maps):
+    x = noise(20, 2, 9, 11)
+    fused, eager = (PAULA(x.shape[1:], maps=maps, driver=driver).fit(x) for driver in ("auto", "torch"))
+    for features in (fused(x), fused.sequence(x)[:, -1]):
+        assert features.any() and (features != eager(x)).float().mean() < 1e-3
 
 
 def test_every_source_and_batch_size_teaches_the_same(digits, monkeypatch):
