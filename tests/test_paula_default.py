@@ -85,6 +85,8 @@ def test_maps_need_not_fill_whole_vectors(maps):
     fused, eager = (PAULA(x.shape[1:], maps=maps, driver=driver).fit(x) for driver in ("auto", "torch"))
     for features in (fused(x), fused.sequence(x)[:, -1]):
         assert features.any() and (features != eager(x)).float().mean() < 1e-3
+    series = x.view(2, 10, 2, 9, 11)
+    assert (fused.run(series).potential != eager.run(series).potential).float().mean() < 2e-4
 
 
 def test_every_source_and_batch_size_teaches_the_same(digits, monkeypatch):

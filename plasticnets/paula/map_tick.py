@@ -105,5 +105,6 @@ def _fire(k: Constants, r: float, rows: tuple[np.ndarray, ...], first: int, lane
     old_potential, old_since, levels = grouped(rows[0], lanes), grouped(rows[1], lanes), grouped(rows[2], lanes)
     potential, since, spikes = grouped(rows[3], lanes), grouped(rows[4], lanes), grouped(rows[5], lanes)
     for n in range(uint64(first), uint64(len(spikes))):
-        potential[n], since[n] = eq.soma(old_potential[n], old_since[n], levels[n] / STEPS_A_THRESHOLD, r, r, k)
+        current = levels[n] / eq.real(STEPS_A_THRESHOLD)
+        potential[n], since[n] = eq.soma(old_potential[n], old_since[n], current, r, r, k)
         spikes[n] = eq.spike(since[n])
