@@ -19,11 +19,11 @@ def main(options):
     if options.brian_python is None:
         print("  skipped: name a Python that has Brian2 with --brian-python")
         return
+    many = digits(1024)  # all different, since copies would share their active synapses
     for preset, batches in BATCHES.items():
         network, found = PAULA(preset=preset), []
         for batch in batches:
             images = digits(batch)
-            many = digits(1024)  # all different, since copies would share their active synapses
             with tempfile.TemporaryDirectory() as folder:
                 np.savez(
                     Path(folder, "network"),

@@ -36,9 +36,8 @@ def main(options):
     torch.set_num_threads(options.threads)
 
     dense, many = PAULA(preset="paper-dense"), images.repeat(10, 1, 1, 1)
-    wide = [
-        PAULA(preset="paper-dense", layers=[Partition(100), Dense(n, 0.25)]) for n in (722, 7480)
-    ]  # 10 and 100 times its synapses
+    widths = 722, 7480  # 10 and 100 times its synapses
+    wide = [PAULA(preset="paper-dense", layers=[Partition(100), Dense(n, 0.25)]) for n in widths]
     agent = SAPIN("CartPole-v1", seed=0).learn(5000)
     for title, calls in {
         "images, paper-dense": [partial(dense, x) for x in (images, many)],

@@ -24,9 +24,14 @@ def as_tensor(name: str, value: Any) -> Tensor:
     return value
 
 
+def is_plain(values: Tensor, dtype: torch.dtype) -> bool:
+    """Whether a kernel can read it as it is."""
+    return values.dtype is dtype and not values.requires_grad and values.is_contiguous()
+
+
 def as_float(values: Tensor) -> Tensor:
     """Contiguous float32 without a gradient. uint8 is read as 0 to 1, as torchvision reads it."""
-    if values.dtype is torch.float32 and not values.requires_grad and values.is_contiguous():
+    if is_plain(values, torch.float32):
         return values
     if values.dtype == torch.uint8 and values.is_cpu:  # torch's threads would go on spinning beside the kernels'
         return torch.from_numpy(np.asarray(np.divide(values.numpy(), 255, dtype=np.float32, order="C")))

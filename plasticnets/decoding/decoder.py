@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
-from plasticnets.decoding.leaky import _Spike, fire
+from plasticnets.decoding.leaky import _Spike, fire  # pickles of 0.1.0 look for `_Spike` here
 from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 

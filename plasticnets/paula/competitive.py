@@ -103,13 +103,16 @@ class CompetitiveNetwork(Network):
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray]:
         return self._maps(arrays), arrays["counts"]
 
+    def _pooled(self, values: Tensor) -> Tensor:
+        by_place = values.view(len(values), *self.image_shape[1:], self.pooled_shape[2])
+        return pooled(self.tensors["row_pools"], self.tensors["column_pools"], by_place)
+
     def _count(self, inputs: Tensor) -> Tensor:
         """The pooled spike counts under constant input, from the table."""
         images = inputs.reshape(-1, *self.image_shape)
         if not self.is_fused(inputs):
-            maps = self._maps(self.tensors)
             with torch.autocast(inputs.device.type, enabled=False):
-                return pooled(maps.row_pools, maps.column_pools, self.tensors["counts"][levels_of(maps, images).long()])
+                return self._pooled(self.tensors["counts"][levels_of(self._maps(self.tensors), images).long()])
         maps, table = self.fused()
         pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
         cost = self.neurons * len(maps.filters) // 8
@@ -147,19 +150,14 @@ class CompetitiveNetwork(Network):
             at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]
             state = MapState(*[part.repeat_interleave(batch, 0) for part in at_rest])
         step, modulators = driver_of(map_tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
-        recording, recent, counts = (
-            Recording(self, record, batch, ticks),
-            state.recent.clone(),
-            state.recent.sum(1, dtype=torch.float32),
-        )
+        recording = Recording(self, record, batch, ticks)
+        recent, counts = state.recent.clone(), state.recent.sum(1, dtype=torch.float32)
         state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
         for now in range(ticks):
             if now < inputs.shape[1]:
                 current = levels_of(maps, inputs[:, now].reshape(-1, *self.image_shape)).flatten(1) / STEPS_A_THRESHOLD
             state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
-            spikes = pooled(
-                maps.row_pools, maps.column_pools, signals[0].view(batch, *self.image_shape[1:], self.pooled_shape[2])
-            )
+            spikes = self._pooled(signals[0])
             counts += spikes - recent[:, now % span]
             recent[:, now % span] = spikes
             total += spikes

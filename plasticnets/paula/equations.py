@@ -132,6 +132,11 @@ def shift(m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
 
 
 @equation
+def threshold(base: Values, m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
+    return base + shift(m_0, m_1, k_0, k_1)
+
+
+@equation
 def plasticity_window(rate: Values, shifted: Values, low: Values, high: Values, k: Constants) -> Values:
     return clip(high - (high - low) * clip(rate * k.window_rate, 0.0, 1.0) + shifted, low, high)
 

@@ -127,8 +127,8 @@ def _modulate(k: Constants, given_0: Any, given_1: Any, block: Block, first: int
         m_0, m_1 = eq.modulator_state(cells[b.M_0, n], cells[b.M_1, n], bound_0, bound_1, k)
         moving |= bits(abs(m_0) + abs(m_1) > 0)
         cells[b.M_0, n], cells[b.M_1, n], cells[b.BOUND_0, n], cells[b.BOUND_1, n] = m_0, m_1, 0, 0
-        cells[b.R, n] = filled(fixed[b.R_BASE], n, lanes) + eq.shift(m_0, m_1, k.r_0, k.r_1)
-        cells[b.B, n] = filled(fixed[b.B_BASE], n, lanes) + eq.shift(m_0, m_1, k.b_0, k.b_1)
+        cells[b.R, n] = eq.threshold(filled(fixed[b.R_BASE], n, lanes), m_0, m_1, k.r_0, k.r_1)
+        cells[b.B, n] = eq.threshold(filled(fixed[b.B_BASE], n, lanes), m_0, m_1, k.b_0, k.b_1)
         cells[b.WINDOW_SHIFT, n] = eq.shift(m_0, m_1, k.window_0, k.window_1)
     return moving != 0
 

@@ -12,7 +12,7 @@ MAX_NEURONS = 1_000_000
 MAX_SYNAPSES = 50_000_000
 
 
-class Synapses(NamedTuple):
+class Links(NamedTuple):
     shape: tuple[int, ...]  # of the layer
     neurons: np.ndarray
     sources: np.ndarray  # the layer below comes first, then this layer itself
@@ -40,11 +40,9 @@ class Partition:
     def __post_init__(self) -> None:
         checks.integer("neurons", self.neurons, 1, MAX_NEURONS)
 
-    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Synapses:
+    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Links:
         index = np.arange(max(math.prod(below), self.neurons))
-        return Synapses(
-            (self.neurons,), index % self.neurons, index % math.prod(below), _random_delays(len(index), rng)
-        )
+        return Links((self.neurons,), index % self.neurons, index % math.prod(below), _random_delays(len(index), rng))
 
 
 @dataclass(frozen=True)
@@ -60,12 +58,12 @@ class Dense:
         checks.number("density", self.density, 1e-9, 1)
         checks.number("recurrence", self.recurrence, 0, 1)
 
-    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Synapses:
+    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Links:
         neurons, sources = _choose(self.neurons, math.prod(below), self.density, rng)
         if self.recurrence:
             listeners, peers = _choose(self.neurons, self.neurons, self.recurrence, rng)
             neurons, sources = np.append(neurons, listeners), np.append(sources, peers + math.prod(below))
-        return Synapses((self.neurons,), neurons, sources, _random_delays(len(neurons), rng))
+        return Links((self.neurons,), neurons, sources, _random_delays(len(neurons), rng))
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ class Conv:
             checks.integer(name, getattr(self, name), 1, MAX_NEURONS)
         checks.number("density", self.density, 1e-9, 1)
 
-    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Synapses:
+    def link(self, below: tuple[int, ...], rng: np.random.Generator) -> Links:
         size = self.kernel_size
         if len(below) < 2 or min(below[-2:]) < size:
             raise ValueError(f"{self} needs an image of at least {size}x{size} below it, not shape {below}")
@@ -93,7 +91,7 @@ class Conv:
         _, row, column = np.unravel_index(neurons, shape)
         channel, down, right = np.unravel_index(within, (below[0], size, size))
         sources = np.ravel_multi_index((channel, row * self.stride + down, column * self.stride + right), below)
-        return Synapses(shape, neurons, sources, np.sqrt(25 + down**2 + right**2).astype(int))
+        return Links(shape, neurons, sources, np.sqrt(25 + down**2 + right**2).astype(int))
 
 
 Layer = Partition | Dense | Conv

@@ -28,7 +28,7 @@ class MapState(NamedTuple):
 
 def tick(k: Constants, state: MapState, current: Tensor, modulators: Tensor) -> tuple[MapState, tuple[Tensor, ...]]:
     m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
-    r = 1 + eq.shift(m_0, m_1, k.r_0, k.r_1)
+    r = eq.threshold(1.0, m_0, m_1, k.r_0, k.r_1)
     potential, since = eq.soma(state.potential, state.since, current, r, r, k)
     return MapState(potential, since, torch.cat([m_0, m_1], 1), state.recent), (eq.spike(since), potential, r)
 
@@ -49,7 +49,7 @@ def simulate(
     counts: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Shapes are as in `fused.simulate`. `counts` gets the pooled spikes of the latest ticks, `totals` of all."""
+    """Shapes are as in `fused._simulate`. `counts` gets the pooled spikes of the latest ticks, `totals` of all."""
     k = eq.unpack(constants)
     height, width, (_, span, features) = images.shape[3], images.shape[4], before.recent.shape
     depth = before.since.shape[1] // (height * width)
@@ -58,8 +58,9 @@ def simulate(
     scan, no_table, spikes = make_scan(maps, height, width), constants[:0], np.empty((width, depth), np.float32)
     pooler = make_pooler(maps.row_pools, maps.column_pools, depth)
     pooled, latest = np.empty(features, np.float32), np.empty(features, np.float32)
-    if not len(after.since):
-        after = MapState(before[0][:1].copy(), before[1][:1].copy(), before[2][:1].copy(), before[3][:1].copy())
+    if not len(after.since):  # no state is kept, so all samples use the same room
+        rooms = np.empty_like(before.potential[:1]), np.empty_like(before.since[:1])
+        after = MapState(rooms[0], rooms[1], np.empty_like(before.modulators[:1]), np.empty_like(before.recent[:1]))
     for sample in range(start, stop):
         old, new = min(sample, len(before.since) - 1), min(sample, len(after.since) - 1)
         potential, since, recent = after.potential[new], after.since[new], after.recent[new]
@@ -74,7 +75,8 @@ def simulate(
                 look(maps, images[sample, now], scan)
             bound_0, bound_1 = given[min(now, len(given) - 1)]
             m_0, m_1 = eq.modulator_state(m_0, m_1, bound_0, bound_1, k)
-            r, pooled[:] = eq.real(1) + eq.shift(m_0, m_1, k.r_0, k.r_1), 0
+            r = eq.threshold(eq.real(1), m_0, m_1, k.r_0, k.r_1)
+            pooled[:] = 0
             for y in range(height):
                 row, level = slice(y * spikes.size, (y + 1) * spikes.size), levels[y % len(levels)]
                 if now < images.shape[1]:

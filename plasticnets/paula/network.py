@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from plasticnets.paula.equations import constants_of
 from plasticnets.paula.settings import NeuronSettings
 from plasticnets.paula.threads import in_parallel
+from plasticnets.tensors import is_plain
 
 _IN_NUMPY = {torch.float32: np.float32, torch.uint8: np.uint8}
 
@@ -64,14 +65,12 @@ class Network(nn.Module):
     def checked_state(self, state: Any, batch: int, device: torch.device) -> Any:
         if type(state) is not self.state_type:
             raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
-        plain = True
+        parts = []
         for part, shape, dtype in zip(state, self.state_shapes, self.state_dtypes, strict=True):
             if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
                 raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
-            plain = plain and part.dtype is dtype and part.is_contiguous() and not part.requires_grad
-        if plain:
-            return state
-        return state._make(p.detach().to(dtype).contiguous() for p, dtype in zip(state, self.state_dtypes, strict=True))
+            parts.append(part if is_plain(part, dtype) else part.detach().to(dtype).contiguous())
+        return state._make(parts)
 
     def _new_state(self, batch: int, make: Callable) -> Any:
         parts = zip(self.state_shapes, self.state_dtypes, strict=True)

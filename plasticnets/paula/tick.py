@@ -47,7 +47,7 @@ def tick(
     receptors_0, receptors_1 = wiring.synapse_receptors.unbind(1)
     m_0, m_1 = eq.modulator_state(m_0, m_1, per_neuron(carried_0 * receptors_0), per_neuron(carried_1 * receptors_1), k)
     rate = eq.mean_rate(rate, since, k)
-    r, b = wiring.r_base + eq.shift(m_0, m_1, k.r_0, k.r_1), wiring.b_base + eq.shift(m_0, m_1, k.b_0, k.b_1)
+    r, b = eq.threshold(wiring.r_base, m_0, m_1, k.r_0, k.r_1), eq.threshold(wiring.b_base, m_0, m_1, k.b_0, k.b_1)
     shift = eq.shift(m_0, m_1, k.window_0, k.window_1)
     window = eq.plasticity_window(rate, shift, wiring.window_min, wiring.window_max, k)
 
