@@ -35,6 +35,7 @@ PLAIN = {
     "grouped": grouped,
     "bits": lambda flags: int(np.ravel(flags) @ 2 ** np.arange(np.size(flags))),
     "flags": lambda number, lanes: (int(number) >> np.array(lanes) & 1 == 1).squeeze(),
+    "registers": lambda rows: np.empty((len(rows), WIDTH), np.float32),
     "count_bits": np.bitwise_count,
     "filled": lambda array, at, lanes: entries(array, at, WIDTH // len(lanes)).repeat(len(lanes)),
     "taken": lambda array, indices, at: array[entries(indices, at, WIDTH // array[0].size)].ravel(),
@@ -78,10 +79,12 @@ def test_sapin(env, settings):
 
 
 PUBLISHED = {"preset": "paper-dense", "layers": [Conv(2, 2, 1), Dense(3, 0.5, 0.5)], "ticks": 30, "cooldown": 4}
+LAYERED = PUBLISHED | {"layers": [Conv(2, 2, 1), Dense(19, 0.3), Dense(3)], "ticks": 33, "cooldown": 10}
 
 
 @pytest.mark.parametrize(
-    ("settings", "batch"), [(PUBLISHED, 2), (PUBLISHED, 19), ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3)]
+    ("settings", "batch"),
+    [(PUBLISHED, 2), (PUBLISHED, 19), (LAYERED, 16), ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3)],
 )
 def test_paula(settings, batch):
     images = torch.randn(batch, 2, 4, 7, generator=torch.Generator().manual_seed(0)).relu()

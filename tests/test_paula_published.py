@@ -74,6 +74,28 @@ def networks(draw):
     }
 
 
+@st.composite
+def layered_networks(draw):
+    """Busy ones, in which each neuron listens to inputs alone or to earlier neurons alone."""
+    arguments = draw(networks())
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    first, later, synapses = draw(st.integers(1, 20)), draw(st.integers(1, 40)), len(arguments["synapse_neuron"]) + 60
+    owners = rng.integers(first + later, size=synapses)
+    senders = rng.integers(np.clip(owners, 1, first + draw(st.integers(0, later))))
+    return arguments | {
+        "synapse_neuron": owners,
+        "synapse_input": np.where(owners < first, rng.integers(3, size=synapses), -1),
+        "synapse_terminal": np.where(owners < first, -1, 2 * senders + rng.integers(2, size=synapses)),
+        "synapse_delay": rng.integers(draw(st.integers(1, 25)), size=synapses),
+        "synapse_weight": rng.normal(3, 2, synapses),
+        "terminal_neuron": np.arange(first + later).repeat(2),
+        "terminal_strength": rng.normal(2, 1, 2 * (first + later)),
+        "window_min": np.full(first + later, 4),
+        "window_max": np.full(first + later, 12),
+        "cooldown": draw(st.integers(9, 13)),
+    }
+
+
 def noise(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
@@ -104,12 +126,22 @@ def test_a_sample_gives_the_same_bits_in_any_lane_as_alone(arguments, batch, con
     assert all(map(torch.equal, twice(slice(None)), map(torch.cat, alone)))
 
 
-@given(networks(), st.sampled_from([0.0, 1.0]))
-def test_stages_that_run_ahead_end_where_single_ticks_do(arguments, modulation):
-    network, x, state = PAULA.from_graph(**arguments), noise(9, 3).relu(), None
-    for _ in range(70):
+@pytest.mark.parametrize("kind", [networks, layered_networks])
+@given(st.data(), st.sampled_from([0.0, 1.0]), st.integers(32, 75))
+def test_stages_that_run_ahead_end_where_single_ticks_do(kind, data, modulation, ticks):
+    network, x, state = PAULA.from_graph(ticks=ticks, **data.draw(kind())), noise(19, 3).relu(), None
+    for _ in range(ticks):
         state = network.step(x, state, modulation * noise(2))[1]
-    assert all(map(torch.equal, state, network.run(x, 70, modulators=modulation * noise(2), record=()).state))
+    halfway = network.run(x, ticks // 2, modulators=modulation * noise(2), record=()).state
+    ahead = network.run(x, ticks - ticks // 2, state=halfway, modulators=modulation * noise(2), record=()).state
+    assert all(map(torch.equal, state, ahead))
+    assert torch.equal(network(x), sum(network.sequence(x).unbind(1)) / ticks)
+
+
+@pytest.mark.parametrize("preset", ["paper-dense", "paper-conv"])
+def test_a_batch_of_digits_gives_the_bits_of_each_alone(preset, digits):
+    network = PAULA(preset=preset)
+    assert torch.equal(network(digits[:20]), torch.cat([network(digit[None]) for digit in digits[:20]]))
 
 
 @pytest.mark.parametrize(("start", "stop"), [(0, 1), (3, 40), (5, 2100)])
@@ -127,7 +159,7 @@ def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():
 def test_what_0_1_0_pickled_or_exported_still_runs(digits):
     network = PAULA(preset="paper-dense")
     expected, buffers = network(digits[:8]), network.network.tensors
-    del buffers["stages"]
+    del buffers["stages"], buffers["incoming"]
     buffers["links"] = buffers["links"][:, :4].clone()
     network._description = json.dumps(network._describe() | {"buffers": list(buffers)})
     loaded = pickle.loads(pickle.dumps(network))

@@ -10,12 +10,13 @@ from plasticnets.paula.lanes import WIDTH, Lanes, copy, grouped, room
 from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit
 
-SPAN = 64  # the most ticks by which the first stage runs ahead
+SPAN = 10  # the most ticks by which a stage runs ahead of the next
+RECORD = 16  # room for a span and one tick more
 
 # Rows of `cells`: those of `State.neurons`, those that start at zero, and those that a tick overwrites.
 POTENTIAL, RATE, M_0, M_1, SINCE = range(5)
-BOUND_0, BOUND_1, SPIKE_SUM, POTENTIAL_SUM, SHORTENING_SUM = range(5, 10)
-STEP, R, B, WINDOW_SHIFT, SPIKE, WINDOW, SHORTENING, ROWS = range(10, 18)  # STEP is η times the direction
+SPIKE_SUM, POTENTIAL_SUM, SHORTENING_SUM = range(5, 8)
+STEP, R, B, WINDOW_SHIFT, SPIKE, WINDOW, SHORTENING, ROWS = range(8, 16)  # STEP is η times the direction
 R_BASE, B_BASE, WINDOW_MIN, WINDOW_MAX, RECEPTORS_0, RECEPTORS_1 = range(6)  # of `fixed`
 
 
@@ -23,20 +24,23 @@ class Block(NamedTuple):
     """In the first four, the lanes of each item lie side by side. Neurons are padded to whole vectors."""
 
     cells: Any  # (ROWS, neurons)
-    line: Any  # (longest delay + 1, neurons): a ring of the currents that will arrive
+    line: Any  # (longest delay + ticks sent ahead, neurons): a ring of the currents that will arrive
     terminals: Any  # (3, terminals)
     weights: Any  # (1, synapses)
     ring: Any  # `line`, flattened
     fixed: Any  # (6, neurons), shared by the lanes
-    fired: Any  # (SPAN + 1, vectors of neurons): a bit for each spike of the tick before
-    late: Any  # (vectors of neurons,): a bit for each neuron that is outside its window
+    bound: Any  # (ticks sent ahead, 2, neurons): the modulators that spikes bring
+    fired: Any  # for each vector of neurons and each tick of the span, a bit for each spike of the tick before
+    late: Any  # likewise, a bit for each neuron that is outside its window
 
 
 @kernel(allocates=True)
-def make_block(circuit: Circuit, state: State, lanes: int) -> Block:
+def make_block(circuit: Circuit, state: State, lanes: int, ahead: int) -> Block:
     neurons, receptors = circuit.stages[-1, 0], circuit.external_receptors
-    fixed, line = np.zeros((6, neurons), np.float32), room(state.in_flight.shape[1] + 1, neurons * lanes)
+    fixed, line = np.zeros((6, neurons), np.float32), room(state.in_flight.shape[1] + ahead, neurons * lanes)
     rows = circuit.r_base, circuit.b_base, circuit.window_min, circuit.window_max, receptors[0], receptors[1]
+    bound = room(2 * ahead, neurons * lanes)
+    bound[:] = 0
     for row, values in enumerate(rows):
         copy(values, fixed[row])
     return Block(
@@ -46,24 +50,35 @@ def make_block(circuit: Circuit, state: State, lanes: int) -> Block:
         room(1, state.weights.shape[1] * lanes),
         line.reshape(-1),
         fixed,
-        np.empty((SPAN + 1, neurons * lanes // WIDTH), np.uint16),
-        np.empty(neurons * lanes // WIDTH, np.uint16),
+        bound.reshape(ahead, 2, -1),
+        np.zeros(neurons * lanes // WIDTH * RECORD, np.uint16),
+        np.zeros(neurons * lanes // WIDTH * RECORD, np.uint16),
     )
 
 
 @kernel()
-def lanes_of(record: np.ndarray, neuron: int, lanes: Lanes) -> Any:
-    """A neuron's bits in `late`, or in a row of `fired`."""
+def moment(vector: int, tick: int) -> Any:
+    """The place of a vector of neurons and a tick in `fired` and `late`."""
+    return uint64(vector) * uint64(RECORD) + uint64(tick)
+
+
+@kernel()
+def lanes_of(record: np.ndarray, neuron: int, tick: int, lanes: Lanes) -> Any:
+    """A neuron's bits in `fired` or `late`."""
     at = uint64(neuron) * uint64(len(lanes))
-    return uint64(record[at // uint64(WIDTH)]) >> at % uint64(WIDTH) & uint64(2 ** len(lanes) - 1)
+    return uint64(record[moment(at // uint64(WIDTH), tick)]) >> at % uint64(WIDTH) & uint64(2 ** len(lanes) - 1)
+
+
+@kernel()
+def place_in_ring(block: Block, head: int, slot: int, lanes: Lanes) -> Any:
+    """Where a slot of the delay line lies while row `head` is the one that arrives."""
+    at, size = uint64(head * block.line.shape[1] // len(lanes)) + uint64(slot), uint64(len(block.ring) // len(lanes))
+    return at - size if at >= size else at
 
 
 @kernel()
 def deliver(block: Block, head: int, slot: int, sent: Any, lanes: Lanes) -> None:
-    """Add to the delay line, whose row `head` arrives in this tick."""
-    ring = grouped(block.ring, lanes)
-    at = uint64(head * block.line.shape[1] // len(lanes)) + uint64(slot)
-    ring[at - uint64(len(ring)) if at >= uint64(len(ring)) else at] += sent
+    grouped(block.ring, lanes)[place_in_ring(block, head, slot, lanes)] += sent
 
 
 @kernel(inline=False)
@@ -92,9 +107,10 @@ def _parts(state: State) -> tuple[np.ndarray, ...]:
 
 @kernel()
 def enter(state: State, samples: np.ndarray, block: Block, lanes: Lanes) -> None:
-    for row in range(BOUND_0, STEP):
+    for row in range(SPIKE_SUM, STEP):
         block.cells[row][:] = 0
-    block.line[-1][:] = 0
+    for row in range(state.in_flight.shape[1], len(block.line)):
+        block.line[row][:] = 0
     for index, part in enumerate(_parts(state)):
         for row in range(part.shape[1]):
             to_lanes(part, samples, row, block[:4][index][row], lanes)

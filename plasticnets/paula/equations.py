@@ -186,11 +186,11 @@ def corrected(value: Values, error: Values, step: Values) -> Values:
 
 
 @equation
-def adapted(weight: Values, error: Values, offset: Values, m_squared: Values, step: Values, k: Constants) -> Values:
-    """The weight of an active synapse after one tick. `step` is η times the direction."""
+def adapted(weight: Values, error: Values, u_squared: Values, m_squared: Values, step: Values, k: Constants) -> Values:
+    """The weight of an active synapse after one tick. u is its offset, and `step` is η times the direction."""
     if k.error_correcting:
         return clip(corrected(weight, error, step), -100.0, 100.0)
-    change = step * sqrt(error * error + offset * offset + m_squared) * weight
+    change = step * sqrt(error * error + u_squared + m_squared) * weight
     change = where(change > real(0), change * at_least(real(1) - weight * real(0.1), 0.0), change)
     return clip(weight + (change - real(0.02) * k.eta * weight), -100.0, 100.0)
 

@@ -13,7 +13,7 @@ from plasticnets.paula.lanes import ALL, WIDTH, Lanes, bits, filled, grouped, pa
 from plasticnets.paula.topology import Circuit
 
 SYNAPSE, OWNER, SLOT = range(3)  # rows of `places`
-OFFSET, TRANSMISSION = range(2)  # of `values`
+OFFSET, OFFSET_SQUARED, TRANSMISSION = range(3)  # of `values`
 
 
 class Packed(NamedTuple):
@@ -27,7 +27,7 @@ class Packed(NamedTuple):
 @kernel(allocates=True)
 def make_packed(circuit: Circuit, lanes: int) -> Packed:
     size = circuit.stages[-1, 1] + WIDTH
-    places, values = np.empty((3, size), np.uint32), np.empty((2, size), np.float32)
+    places, values = np.empty((3, size), np.uint32), np.empty((3, size), np.float32)
     return Packed(room(1, size * lanes)[0], room(1, size * lanes)[0], places, values, np.zeros(3, np.int64))
 
 
@@ -44,11 +44,12 @@ def pack(circuit: Circuit, k: Constants, inputs: np.ndarray, block: Block, packe
                 signals[count], weights[count] = signal, all_weights[link.synapse]
                 places[SYNAPSE, count], places[OWNER, count], places[SLOT, count] = link.synapse, link.owner, link.slot
                 values[OFFSET, count], values[TRANSMISSION, count] = link.offset, link.transmission
+                values[OFFSET_SQUARED, count] = link.offset * link.offset
                 count += uint64(1)
         packed.first_of_stage[stage + 1] = count
     for at in range(count, count + uint64(WIDTH // len(lanes) - 1)):  # silent ones fill the last vector
         places[OWNER, at] = places[SLOT, at] = 0
-        values[OFFSET, at] = values[TRANSMISSION, at] = signals[at] = weights[at] = 0
+        values[OFFSET, at] = values[OFFSET_SQUARED, at] = values[TRANSMISSION, at] = signals[at] = weights[at] = 0
 
 
 @kernel()
@@ -62,6 +63,14 @@ def unpack(packed: Packed, block: Block, lanes: Lanes) -> None:
 
 
 @kernel()
+def in_time(packed: Packed, begin: int, end: int, ticks: int, block: Block, lanes: Lanes) -> int:
+    """`end`, less the last synapses whose current would not arrive within `ticks`."""
+    while end > begin and packed.places[SLOT, end - 1] >= ticks * block.line.shape[1] // len(lanes):
+        end -= 1
+    return end
+
+
+@kernel(inline=False)
 def adapt_and_send(
     k: Constants, packed: Packed, begin: int, end: int, m_squared: Any, adapt: bool, send: bool, block: Block,
     head: int, lanes: Lanes,
@@ -70,11 +79,12 @@ def adapt_and_send(
     signals, weights = grouped(packed.signals, ALL), grouped(packed.weights, ALL)
     steps, items = grouped(block.cells[STEP], lanes), WIDTH // len(lanes)
     for at in range(uint64(begin // items), uint64(-(-end // items))):
-        signal, weight, offset = signals[at], weights[at], filled(packed.values[OFFSET], at, lanes)
+        signal, weight = signals[at], weights[at]
         if adapt:
-            step = taken(steps, packed.places[OWNER], at)
-            weights[at] = weight = eq.adapted(weight, signal - weight, offset, m_squared, step, k)
+            step, squared = taken(steps, packed.places[OWNER], at), filled(packed.values[OFFSET_SQUARED], at, lanes)
+            weights[at] = weight = eq.adapted(weight, signal - weight, squared, m_squared, step, k)
         if send:
+            offset = filled(packed.values[OFFSET], at, lanes)
             sent = eq.dendrite(signal, weight, offset, filled(packed.values[TRANSMISSION], at, lanes))
             for item in range(items):
                 slot = packed.places[SLOT, at * uint64(items) + uint64(item)]

@@ -10,7 +10,7 @@ from numba import uint64
 
 from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
-from plasticnets.paula.block import BOUND_0, BOUND_1, Block, deliver, lanes_of
+from plasticnets.paula.block import Block, deliver, lanes_of
 from plasticnets.paula.equations import Constants
 from plasticnets.paula.lanes import Lanes, flags, grouped
 from plasticnets.paula.topology import Circuit
@@ -35,7 +35,7 @@ def make_spikes(circuit: Circuit) -> Spikes:
 
 
 @kernel()
-def _listeners(circuit: Circuit, sender: int) -> tuple[Any, Any]:
+def listeners(circuit: Circuit, sender: int) -> tuple[Any, Any]:
     return uint64(circuit.first_of_sender[sender]), uint64(circuit.first_of_sender[sender + 1])
 
 
@@ -46,44 +46,52 @@ def _some(chosen: int, lanes: Lanes) -> int:
 
 
 @kernel()
-def list_senders(circuit: Circuit, k: Constants, fired: np.ndarray, block: Block, spikes: Spikes, lanes: Lanes) -> int:
-    """List the neurons that have `fired`, and bring their synapses up to date. Returns how many."""
+def list_senders(circuit: Circuit, k: Constants, tick: int, block: Block, spikes: Spikes, lanes: Lanes) -> int:
+    """List the neurons that fired before this `tick`, and bring their synapses up to date. Returns how many."""
     count = 0
     for sender in spikes.heard:
-        firing = lanes_of(fired, sender, lanes)
+        firing = lanes_of(block.fired, sender, tick, lanes)
         spikes.senders[uint64(count)], spikes.firing[uint64(count)] = sender, firing
         count += firing != 0
     for each, sender in enumerate(spikes.senders[:count]):
-        if spikes.waiting[sender] & spikes.firing[each]:
-            learn(circuit, k, sender, block, spikes, lanes)
-        spikes.waiting[sender] |= spikes.firing[each]
+        await_learning(circuit, k, sender, spikes.firing[each], block, spikes, lanes)
     return count
+
+
+@kernel()
+def await_learning(
+    circuit: Circuit, k: Constants, sender: int, firing: int, block: Block, spikes: Spikes, lanes: Lanes
+) -> None:
+    """Let new spikes wait, once those before them in the same lanes have been learned from."""
+    if spikes.waiting[sender] & firing:
+        learn(circuit, k, sender, block, spikes, lanes)
+    spikes.waiting[sender] |= firing
 
 
 @kernel()
 def send(circuit: Circuit, spikes: Spikes, senders: int, block: Block, head: int, lanes: Lanes) -> None:
     """Also binds the modulators that these synapses carry, active or not."""
-    cells, terminals = grouped(block.cells, lanes), grouped(block.terminals, lanes)
+    bound, terminals = grouped(block.bound[0], lanes), grouped(block.terminals, lanes)
     weights = grouped(block.weights[0], lanes)
     for each in range(senders):
-        fired, (at, end) = flags(_some(spikes.firing[each], lanes), lanes), _listeners(circuit, spikes.senders[each])
+        fired, (at, end) = flags(_some(spikes.firing[each], lanes), lanes), listeners(circuit, spikes.senders[each])
         while at < end:
             link = circuit.links[at]
             terminal, owner, slot = link.source, link.owner, link.slot
             signal, m_0, m_1 = terminals[0, terminal], terminals[1, terminal], terminals[2, terminal]
             sent = eq.dendrite(signal, weights[link.synapse], link.offset, link.transmission)
-            cells[BOUND_0, owner] += eq.where(fired, m_0 * link.receptor_0, 0.0)
-            cells[BOUND_1, owner] += eq.where(fired, m_1 * link.receptor_1, 0.0)
+            bound[0, owner] += eq.where(fired, m_0 * link.receptor_0, 0.0)
+            bound[1, owner] += eq.where(fired, m_1 * link.receptor_1, 0.0)
             deliver(block, head, slot, eq.where(fired & (signal > 0), sent, 0.0), lanes)
             at += uint64(1)
 
 
 @kernel()
-def note_timing(circuit: Circuit, spikes: Spikes, senders: int, block: Block, lanes: Lanes) -> None:
+def note_timing(circuit: Circuit, spikes: Spikes, senders: int, tick: int, block: Block, lanes: Lanes) -> None:
     for each in range(senders):
-        firing, (first, end) = _some(spikes.firing[each], lanes), _listeners(circuit, spikes.senders[each])
+        firing, (first, end) = _some(spikes.firing[each], lanes), listeners(circuit, spikes.senders[each])
         for at in range(first, end):
-            spikes.late[at] |= firing & lanes_of(block.late, circuit.links[at].owner, lanes)
+            spikes.late[at] |= firing & lanes_of(block.late, circuit.links[at].owner, tick, lanes)
 
 
 @kernel()
@@ -91,7 +99,7 @@ def learn(circuit: Circuit, k: Constants, sender: int, block: Block, spikes: Spi
     """Adapt a sender's synapses and terminals to its spikes that are waiting."""
     weights, terminals = grouped(block.weights[0], lanes), grouped(block.terminals, lanes)
     fired, spikes.waiting[sender] = flags(_some(spikes.waiting[sender], lanes), lanes), 0
-    at, end = _listeners(circuit, sender)
+    at, end = listeners(circuit, sender)
     while at < end:
         terminal = circuit.links[at].source
         strength, m_0, m_1 = old = terminals[0, terminal], terminals[1, terminal], terminals[2, terminal]
@@ -100,7 +108,7 @@ def learn(circuit: Circuit, k: Constants, sender: int, block: Block, spikes: Spi
             link, sign, spikes.late[at] = circuit.links[at], eq.direction(flags(spikes.late[at], lanes), k), 0
             weight, step = weights[link.synapse], k.eta_retro * sign
             error = old[0] - weight
-            adapted = eq.adapted(weight, error, link.offset, m_squared, k.eta * sign, k)
+            adapted = eq.adapted(weight, error, link.offset * link.offset, m_squared, k.eta * sign, k)
             weights[link.synapse] = eq.where(active, adapted, weight)
             strength = eq.corrected(strength, error, step)
             m_0, m_1 = eq.corrected(m_0, old[1], step), eq.corrected(m_1, old[2], step)

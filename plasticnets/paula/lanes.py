@@ -124,6 +124,20 @@ def grouped(_: Any, array: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def registers(_: Any, rows: Any) -> Any:
+    """`len(rows)` vectors. Where loops of a fixed length index them, they never reach memory."""
+    kind = types.Array(FLOATS, 1, "C")
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        view, count, size = context.make_array(kind)(context, builder), *map(cgutils.intp_t, (len(rows), 4 * WIDTH))
+        data = cgutils.alloca_once(builder, view.data.type.pointee, len(rows))
+        context.populate_array(view, data=data, shape=[count], strides=[size], itemsize=size, meminfo=None)
+        return view._getvalue()
+
+    return kind(rows), emit
+
+
+@intrinsic
 def bits(_: Any, flags: Any) -> Any:
     """Flags as a number, the first lane in the lowest bit."""
 

@@ -11,12 +11,12 @@ from plasticnets.paula import fused, topology
 from plasticnets.paula.network import Network, Recording
 from plasticnets.paula.settings import PaperSettings
 from plasticnets.paula.tick import SIGNALS, State, driver_of, tick
-from plasticnets.paula.topology import Circuit, Wiring
+from plasticnets.paula.topology import Circuit, FanIn, Wiring
 
 
 class PublishedNetwork(Network):
     signals, signed, state_type = SIGNALS, False, State
-    viewed = *Circuit._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals"
+    viewed = *Circuit._fields, *FanIn._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals"
 
     def __init__(self, settings: PaperSettings, inputs: int, graph: dict[str, Any], rng: np.random.Generator) -> None:
         super().__init__(settings)
@@ -50,16 +50,18 @@ class PublishedNetwork(Network):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "stages" not in self.tensors:  # pickled or exported by 0.1.0
+        if "incoming" not in self.tensors:  # pickled or exported by 0.1.0
             self._index()
 
     @staticmethod
     def _initial(parts: dict[str, Any]) -> State:
         return State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Circuit, State]:
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Any, State]:
         arrays["links"] = arrays["links"].view(topology.LINK)[:, 0]
-        return Circuit(*[arrays[name] for name in Circuit._fields]), self._initial(arrays)
+        arrays["incoming"] = arrays["incoming"].view(topology.INCOMING)[:, 0]
+        structure = tuple(kind(*[arrays[name] for name in kind._fields]) for kind in (Circuit, FanIn))
+        return structure, self._initial(arrays)
 
     def _at_rest(self) -> State:
         return self.fused()[1]

@@ -58,7 +58,7 @@ def tick(
     potential, since = eq.soma(potential, since, line[:, 0], r, b, k)
 
     sign, error = eq.direction(eq.is_late(since, window), k).index_select(1, owners), signal - state.weights
-    weights = eq.adapted(state.weights, error, wiring.synapse_offset, carried_0**2 + carried_1**2, k.eta * sign, k)
+    weights = eq.adapted(state.weights, error, wiring.synapse_offset**2, carried_0**2 + carried_1**2, k.eta * sign, k)
     retrograde = k.eta_retro * sign * active
     terminals = eq.bounded_terminal(fed_back(0, error), fed_back(1, carried_0), fed_back(2, carried_1))
 

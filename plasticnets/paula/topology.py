@@ -50,10 +50,14 @@ class Wiring(NamedTuple):
     readout: Any
 
 
+def _record(fields: list[tuple[str, Any]]) -> np.dtype:
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
 # A synapse in one record. `slot` is its place in the flattened line of a `Block`, and `source` its input or terminal.
 _PLACES = [(name, np.uint32) for name in ("synapse", "owner", "slot", "source")]
 _VALUES = [(name, np.float32) for name in ("offset", "transmission", "receptor_0", "receptor_1")]
-LINK = np.dtype((np.record, np.dtype([*_PLACES, *_VALUES], align=True)))
+LINK = _record([*_PLACES, *_VALUES])
 
 
 class Circuit(NamedTuple):
@@ -62,7 +66,7 @@ class Circuit(NamedTuple):
     The leading neurons that listen to inputs alone are a first stage, which can run ahead of the second.
     """
 
-    links: Any  # a `LINK` for each synapse: external ones by stage and input, then the others by sender and terminal
+    links: Any  # a `LINK` a synapse: external ones by stage, delay and input, then the rest by sender and terminal
     stages: Any  # (3, 2): the neuron and the external link at which each begins, and at which the second ends
     first_of_sender: Any  # (neurons + 1,): where each neuron's listeners begin in `links`
     external_receptors: Any  # (2, neurons): ρ summed over each neuron's external synapses
@@ -71,6 +75,18 @@ class Circuit(NamedTuple):
     window_min: Any
     window_max: Any
     readout: Any
+
+
+# A listener's nth synapse, as a link and its sender, in two orders: by sender, and longest delay first.
+INCOMING = _record([(name, np.uint32) for name in ("by_sender", "sender", "by_delay", "its_sender")])
+
+
+class FanIn(NamedTuple):
+    """The synapses between neurons as their listeners see them."""
+
+    incoming: Any  # an `INCOMING` for each, by listener
+    first_of_owner: Any  # (padded neurons + 1,): where each listener's begin
+    stage_ends: Any  # (padded neurons,): the first neuron that listens to this or a later one; all 0 unless in layers
 
 
 def stack(settings: PaperSettings, input_shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -147,21 +163,40 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     external, padded = graph["synapse_input"] >= 0, -(-neurons // WIDTH) * WIDTH
     source = np.where(external, graph["synapse_input"], graph["synapse_terminal"])
     senders = graph["terminal_neuron"][source[~external]]
-    ahead = owners[~external].min(initial=padded) // WIDTH * WIDTH
+    ahead = owners[~external].min(initial=padded)
     groups = (owners >= ahead).astype(np.int64)  # the two stages, then the senders
     groups[~external] = 2 + senders
-    order = np.lexsort((source, groups))
+    order = np.lexsort((source, delays * external, groups))
     first_of_group = np.searchsorted(groups[order], np.arange(2 + neurons + 1))
     transmission = (float(attenuation) ** delays).astype(np.float32)
     places = np.column_stack([np.arange(len(owners)), owners, delays * padded + owners, source]).astype(np.int32)
     values = np.column_stack([graph["synapse_offset"], transmission, graph["synapse_receptors"]])
     receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
+    inner = order[first_of_group[2] :]
+    fan_in = _fan_in(owners[inner], groups[inner] - 2, delays[inner], first_of_group[2], padded)
+    fan_in["stage_ends"] *= first_of_group[1] == first_of_group[2]
+    return (
+        fan_in
+        | {
+            "source": source + inputs * ~external,
+            "slot": delays * neurons + owners,
+            "transmission": transmission,
+            "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
+            "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
+            "first_of_sender": first_of_group[2:],
+            "external_receptors": np.array(receptors, np.float32),
+        }
+    )
+
+
+def _fan_in(owners: Any, senders: Any, delays: Any, first_link: int, neurons: int) -> dict[str, np.ndarray]:
+    by_sender, by_delay = np.argsort(owners, kind="stable"), np.lexsort((-delays, owners))
+    incoming = np.column_stack([first_link + by_sender, senders[by_sender], first_link + by_delay, senders[by_delay]])
+    latest = np.full(neurons, -1)
+    np.maximum.at(latest, owners, senders)
+    layered = (senders < owners).all() and delays.max(initial=0) <= 64
     return {
-        "source": source + inputs * ~external,
-        "slot": delays * neurons + owners,
-        "transmission": transmission,
-        "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
-        "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
-        "first_of_sender": first_of_group[2:],
-        "external_receptors": np.array(receptors, np.float32),
+        "incoming": incoming.astype(np.int32),
+        "first_of_owner": np.searchsorted(owners[by_sender], np.arange(neurons + 1)),
+        "stage_ends": np.searchsorted(np.maximum.accumulate(latest), np.arange(neurons)) * layered,
     }
