@@ -11,12 +11,12 @@ from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit
 
 SPAN = 10  # the most ticks by which a stage runs ahead of the next
-RECORD = 16  # room for a span and one tick more
+RECORD = 16  # room for a span, and a spare place
 
 # Rows of `cells`: those of `State.neurons`, those that start at zero, and those that a tick overwrites.
 POTENTIAL, RATE, M_0, M_1, SINCE = range(5)
 SPIKE_SUM, POTENTIAL_SUM, SHORTENING_SUM = range(5, 8)
-STEP, R, B, WINDOW_SHIFT, SPIKE, WINDOW, SHORTENING, ROWS = range(8, 16)  # STEP is η times the direction
+STEP, R, B, SPIKE, WINDOW, SHORTENING, ROWS = range(8, 15)  # STEP is η times the direction
 R_BASE, B_BASE, WINDOW_MIN, WINDOW_MAX, RECEPTORS_0, RECEPTORS_1 = range(6)  # of `fixed`
 
 
@@ -34,12 +34,23 @@ class Block(NamedTuple):
     late: Any  # likewise, a bit for each neuron that is outside its window
 
 
+class Span(NamedTuple):
+    """Ticks under constant input."""
+
+    start: int
+    ticks: int
+    horizon: int  # a current that arrives this many ticks after the start is never seen
+    watched: bool  # whether its signals are recorded
+    m_0: Any  # the external modulators
+    m_1: Any
+
+
 @kernel(allocates=True)
 def make_block(circuit: Circuit, state: State, lanes: int, ahead: int) -> Block:
     neurons, receptors = circuit.stages[-1, 0], circuit.external_receptors
     fixed, line = np.zeros((6, neurons), np.float32), room(state.in_flight.shape[1] + ahead, neurons * lanes)
     rows = circuit.r_base, circuit.b_base, circuit.window_min, circuit.window_max, receptors[0], receptors[1]
-    bound = room(2 * ahead, neurons * lanes)
+    bound, record = room(2 * ahead, neurons * lanes), np.zeros((2, neurons * lanes // WIDTH * RECORD), np.uint16)
     bound[:] = 0
     for row, values in enumerate(rows):
         copy(values, fixed[row])
@@ -51,13 +62,13 @@ def make_block(circuit: Circuit, state: State, lanes: int, ahead: int) -> Block:
         line.reshape(-1),
         fixed,
         bound.reshape(ahead, 2, -1),
-        np.zeros(neurons * lanes // WIDTH * RECORD, np.uint16),
-        np.zeros(neurons * lanes // WIDTH * RECORD, np.uint16),
+        record[0],
+        record[1],
     )
 
 
 @kernel()
-def moment(vector: int, tick: int) -> Any:
+def moment(vector: Any, tick: int) -> Any:
     """The place of a vector of neurons and a tick in `fired` and `late`."""
     return uint64(vector) * uint64(RECORD) + uint64(tick)
 
@@ -67,6 +78,12 @@ def lanes_of(record: np.ndarray, neuron: int, tick: int, lanes: Lanes) -> Any:
     """A neuron's bits in `fired` or `late`."""
     at = uint64(neuron) * uint64(len(lanes))
     return uint64(record[moment(at // uint64(WIDTH), tick)]) >> at % uint64(WIDTH) & uint64(2 ** len(lanes) - 1)
+
+
+@kernel()
+def head_at(block: Block, span: Span, tick: int) -> int:
+    """The row of the delay line that arrives."""
+    return (span.start + tick) % len(block.line)
 
 
 @kernel()

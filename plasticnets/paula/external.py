@@ -7,7 +7,7 @@ from numba import uint64
 
 from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
-from plasticnets.paula.block import STEP, Block, deliver
+from plasticnets.paula.block import STEP, Block, Span, deliver, head_at
 from plasticnets.paula.equations import Constants
 from plasticnets.paula.lanes import ALL, WIDTH, Lanes, bits, filled, grouped, part, room, taken
 from plasticnets.paula.topology import Circuit
@@ -37,16 +37,17 @@ def pack(circuit: Circuit, k: Constants, inputs: np.ndarray, block: Block, packe
     signals, weights = grouped(packed.signals, lanes), grouped(packed.weights, lanes)
     places, values, count = packed.places, packed.values, uint64(0)
     for stage in range(2):
+        found = count  # listed first without a branch, which no processor could predict
         for index in range(uint64(circuit.stages[stage, 1]), uint64(circuit.stages[stage + 1, 1])):
-            link = circuit.links[index]
-            signal = inputs[link.source] * k.input_gain
-            if bits(signal > 0):
-                signals[count], weights[count] = signal, all_weights[link.synapse]
-                places[SYNAPSE, count], places[OWNER, count], places[SLOT, count] = link.synapse, link.owner, link.slot
-                values[OFFSET, count], values[TRANSMISSION, count] = link.offset, link.transmission
-                values[OFFSET_SQUARED, count] = link.offset * link.offset
-                count += uint64(1)
-        packed.first_of_stage[stage + 1] = count
+            places[SYNAPSE, found] = index
+            found += uint64(bits(inputs[circuit.links[index].source] * k.input_gain > 0) != 0)
+        for at in range(count, found):
+            link = circuit.links[places[SYNAPSE, at]]
+            signals[at], weights[at] = inputs[link.source] * k.input_gain, all_weights[link.synapse]
+            places[SYNAPSE, at], places[OWNER, at], places[SLOT, at] = link.synapse, link.owner, link.slot
+            values[OFFSET, at], values[OFFSET_SQUARED, at] = link.offset, link.offset * link.offset
+            values[TRANSMISSION, at] = link.transmission
+        packed.first_of_stage[stage + 1] = count = found
     for at in range(count, count + uint64(WIDTH // len(lanes) - 1)):  # silent ones fill the last vector
         places[OWNER, at] = places[SLOT, at] = 0
         values[OFFSET, at] = values[OFFSET_SQUARED, at] = values[TRANSMISSION, at] = signals[at] = weights[at] = 0
@@ -72,18 +73,18 @@ def in_time(packed: Packed, begin: int, end: int, ticks: int, block: Block, lane
 
 @kernel(inline=False)
 def adapt_and_send(
-    k: Constants, packed: Packed, begin: int, end: int, m_squared: Any, adapt: bool, send: bool, block: Block,
-    head: int, lanes: Lanes,
-) -> None:  # fmt: skip
-    """The end of one tick and the start of the next, for the packed synapses `begin` to `end`."""
+    k: Constants, span: Span, tick: int, packed: Packed, begin: int, end: int, block: Block, lanes: Lanes
+) -> None:
+    """The end of the tick before and the start of this one, for the packed synapses `begin` to `end`."""
     signals, weights = grouped(packed.signals, ALL), grouped(packed.weights, ALL)
     steps, items = grouped(block.cells[STEP], lanes), WIDTH // len(lanes)
+    head, m_squared = head_at(block, span, tick), span.m_0 * span.m_0 + span.m_1 * span.m_1
     for at in range(uint64(begin // items), uint64(-(-end // items))):
         signal, weight = signals[at], weights[at]
-        if adapt:
+        if tick > 0:
             step, squared = taken(steps, packed.places[OWNER], at), filled(packed.values[OFFSET_SQUARED], at, lanes)
             weights[at] = weight = eq.adapted(weight, signal - weight, squared, m_squared, step, k)
-        if send:
+        if tick < span.ticks:
             offset = filled(packed.values[OFFSET], at, lanes)
             sent = eq.dendrite(signal, weight, offset, filled(packed.values[TRANSMISSION], at, lanes))
             for item in range(items):

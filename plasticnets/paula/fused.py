@@ -7,11 +7,10 @@ import numpy as np
 from plasticnets.compiled import kernel
 from plasticnets.paula import block as b
 from plasticnets.paula import equations as eq
-from plasticnets.paula import external, internal, layered, somas
-from plasticnets.paula.block import Block
-from plasticnets.paula.equations import Constants
+from plasticnets.paula import external, internal, stages
+from plasticnets.paula.block import Block, Span
 from plasticnets.paula.grouping import alike_together
-from plasticnets.paula.lanes import ALL, ONE, Lanes, bits, grouped, room
+from plasticnets.paula.lanes import ALL, ONE, Lanes, grouped, room
 from plasticnets.paula.tick import State
 from plasticnets.paula.topology import Circuit, FanIn
 
@@ -54,9 +53,9 @@ def _simulate(
     features (batch, ticks, 3 × readout); summary (batch, 3 × readout).
     """
     k, watched = eq.unpack(constants), len(recorded) + len(features) > 0
-    span = 1 if watched or inputs.shape[1] > 1 or modulators.shape[1] > 1 else b.SPAN
-    in_layers = fan_in is not None and fan_in.stage_ends[0] > 0 and k.cooldown >= span
-    block = b.make_block(circuit, before, len(lanes), span if in_layers else 1)
+    stride = 1 if watched or inputs.shape[1] > 1 or modulators.shape[1] > 1 else b.SPAN
+    in_layers = fan_in is not None and fan_in.stage_ends[0] > 0 and k.cooldown >= stride
+    block = b.make_block(circuit, before, len(lanes), stride if in_layers else 1)
     horizon = ticks + len(block.line) * (len(after.weights) > 0)  # what arrives later is never seen
     packed, spikes = external.make_packed(circuit, len(lanes)), internal.make_spikes(circuit)
     signals, given = room(1, inputs.shape[2] * len(lanes))[0], room(1, 2 * len(lanes))[0]
@@ -66,15 +65,16 @@ def _simulate(
             block = Block(block.cells, block.line, after.terminals[samples[0]], after.weights[samples[0] :], *block[4:])
         b.enter(before, samples, block, lanes)
         spikes.waiting[:] = spikes.late[:] = packed.first_of_stage[-1] = 0
-        for now in range(0, ticks, span):
+        for now in range(0, ticks, stride):
             if now < inputs.shape[1]:
                 external.unpack(packed, block, lanes)
                 b.to_lanes(inputs, samples, now, signals, lanes)
                 external.pack(circuit, k, signals, block, packed, lanes)
             if now < modulators.shape[1]:
                 b.to_lanes(modulators, samples, now, given, lanes)
-            some = min(span, ticks - now)
-            _advance(circuit, fan_in, k, given, now, some, horizon - now, watched, block, packed, spikes, lanes)
+            m_0, m_1 = grouped(given, lanes)
+            span = Span(now, min(stride, ticks - now), horizon - now, watched, m_0, m_1)
+            stages.advance(circuit, fan_in, k, span, block, packed, spikes, lanes)
             for lane, sample in enumerate(samples):
                 for trace, signal in enumerate(recorded):
                     b.from_lane(block.cells[_SIGNALS[signal]], lane, traces[trace, sample, now], lanes)
@@ -91,46 +91,3 @@ def _simulate(
                 if spikes.waiting[sender]:
                     internal.learn(circuit, k, sender, block, spikes, lanes)
             b.leave(block, ticks, after, samples, lanes)
-
-
-@kernel(inline=False)
-def _advance(
-    circuit: Circuit, fan_in: FanIn | None, k: Constants, given: np.ndarray, now: int, ticks: int, horizon: int,
-    watched: bool, block: Block, packed: external.Packed, spikes: internal.Spikes, lanes: Lanes,
-) -> None:  # fmt: skip
-    """Some ticks under constant input, stage after stage.
-
-    The first stage listens to inputs alone. Then come the layers in turn, or else all other neurons together.
-    """
-    since, (given_0, given_1) = grouped(block.cells[b.SINCE], ALL), grouped(given, lanes)
-    for at in range(len(since)):
-        block.fired[b.moment(at, 0)] = bits(since[at] == 0)
-    m_squared, in_layers = given_0 * given_0 + given_1 * given_1, False
-    ahead, external_ahead = (circuit.stages[1, 0], packed.first_of_stage[1]) if len(lanes) > 1 else (0, 0)
-    first: Any = np.int64(0)  # a literal would have `receive` compiled twice
-    stop = first
-    while stop < len(since):
-        previous, first, head, modulated = first, stop, now % len(block.line), True
-        if first < ahead:
-            stop, begin, end = ahead, 0, external_ahead
-        else:
-            stop, begin, end = len(since), external_ahead, packed.first_of_stage[2]
-            if fan_in is not None and (in_layers or (len(block.bound) > 1 and layered.is_busy(block, spikes))):
-                stop = layered.receive(circuit, fan_in, k, previous, first, ticks, block, spikes, head)
-                in_layers = True
-        listens = first >= ahead and not in_layers
-        for tick in range(ticks + 1):
-            end = external.in_time(packed, begin, end, horizon - tick, block, lanes)
-            if end > begin:
-                external.adapt_and_send(k, packed, begin, end, m_squared, tick > 0, tick < ticks, block, head, lanes)
-            if tick == ticks:
-                break
-            senders = internal.list_senders(circuit, k, tick, block, spikes, lanes) if listens else 0
-            internal.send(circuit, spikes, senders, block, head, lanes)
-            if modulated or senders or in_layers:
-                modulated = somas.modulate(k, given_0, given_1, block, tick * in_layers, first, stop, lanes)
-            somas.fire(k, block, first, stop, tick, head, watched, lanes)
-            internal.note_timing(circuit, spikes, senders, tick, block, lanes)
-            head = head + 1 if head + 1 < len(block.line) else 0
-    if fan_in is not None and in_layers and horizon > ticks:
-        layered.note_timing(circuit, block, spikes)

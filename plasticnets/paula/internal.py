@@ -69,10 +69,10 @@ def await_learning(
 
 
 @kernel()
-def send(circuit: Circuit, spikes: Spikes, senders: int, block: Block, head: int, lanes: Lanes) -> None:
+def send(circuit: Circuit, spikes: Spikes, senders: int, tick: int, head: int, block: Block, lanes: Lanes) -> None:
     """Also binds the modulators that these synapses carry, active or not."""
-    bound, terminals = grouped(block.bound[0], lanes), grouped(block.terminals, lanes)
-    weights = grouped(block.weights[0], lanes)
+    weights, terminals = grouped(block.weights[0], lanes), grouped(block.terminals, lanes)
+    bound = grouped(block.bound[min(tick, len(block.bound) - 1)], lanes)
     for each in range(senders):
         fired, (at, end) = flags(_some(spikes.firing[each], lanes), lanes), listeners(circuit, spikes.senders[each])
         while at < end:

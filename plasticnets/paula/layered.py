@@ -19,39 +19,43 @@ from plasticnets.paula.lanes import ALL, WIDTH, flags, grouped, registers
 from plasticnets.paula.topology import Circuit, FanIn
 
 _TICKS = tuple(range(SPAN))
-_MOST_NEURONS = 16  # in a stage, so that what they are sent stays in cache
 
 
 @kernel()
-def is_busy(block: Block, spikes: Spikes) -> bool:
-    """Whether senders fire in two ticks of the span, on average. Those yet to run count with their last span."""
+def is_busy(block: Block, neurons: int) -> bool:
+    """Whether the first `neurons` fired in more than two ticks of the span, on average."""
     count = 0
-    for sender in spikes.heard:
-        for tick in range(SPAN):
-            count += block.fired[moment(sender, tick)] != 0
-    return count > 2 * len(spikes.heard)
+    for at in range(moment(neurons, 0)):
+        count += block.fired[at] != 0
+    return count > 2 * neurons
+
+
+@kernel()
+def _together(words: np.ndarray, neuron: int, others: np.ndarray, partner: int) -> Any:
+    """The lanes in which, at some tick of the span, a neuron has a bit in one record and its partner in the other."""
+    found = uint64(0)
+    for tick in range(0, SPAN, 4):  # four to a word
+        found |= words[moment(neuron, tick) // uint64(4)] & others[moment(partner, tick) // uint64(4)]
+    found |= found >> uint64(32)
+    return (found | found >> uint64(16)) & uint64(2**WIDTH - 1)
 
 
 @kernel(inline=False)
-def receive(
-    circuit: Circuit, fan_in: FanIn, k: Constants, previous: int, first: int, ticks: int, block: Block, spikes: Spikes,
-    head: int,
-) -> int:  # fmt: skip
-    """After the stage from `previous` to `first`, send the next one its spikes. Returns where that one ends."""
-    for sender in range(previous, min(first, len(circuit.r_base))):
-        firing = 0
-        for tick in range(SPAN):
-            block.fired[moment(sender, tick)] *= tick < ticks
-            firing |= block.fired[moment(sender, tick)]
-        block.fired[moment(sender, SPAN)] = 0
+def finish(circuit: Circuit, k: Constants, first: int, stop: int, block: Block, spikes: Spikes) -> None:
+    """Make the synapses of a stage that has run ready to send its spikes."""
+    fired = block.fired.view(np.uint64)
+    for sender in range(first, min(stop, len(circuit.r_base))):
+        firing = _together(fired, sender, fired, sender)
         internal.await_learning(circuit, k, sender, firing, block, spikes, ALL)
-    stop = min(fan_in.stage_ends[first], first + _MOST_NEURONS)
+
+
+@kernel(inline=False)
+def receive(circuit: Circuit, fan_in: FanIn, first: int, stop: int, head: int, block: Block) -> None:
     for owner in range(first, stop):
         begin, end = fan_in.first_of_owner[owner], fan_in.first_of_owner[owner + 1]
         _bind(circuit, fan_in.incoming[begin:end], owner, block)
         if end > begin:
             _deliver(circuit, fan_in.incoming[begin:end], block, head)
-    return stop
 
 
 @kernel()
@@ -99,13 +103,8 @@ def _deliver(circuit: Circuit, incoming: np.ndarray, block: Block, head: int) ->
 
 @kernel()
 def note_timing(circuit: Circuit, block: Block, spikes: Spikes) -> None:
-    """Four ticks to a word."""
     fired, late = block.fired.view(np.uint64), block.late.view(np.uint64)
     for sender in spikes.heard:
         first, end = internal.listeners(circuit, sender)
         for at in range(first, end):
-            found, owner = uint64(0), circuit.links[at].owner
-            for word in range(-(-SPAN // 4)):
-                found |= fired[uint64(4 * sender + word)] & late[uint64(4 * owner + word)]
-            found |= found >> uint64(32)
-            spikes.late[at] |= found | found >> uint64(16)
+            spikes.late[at] |= _together(fired, sender, late, circuit.links[at].owner)
