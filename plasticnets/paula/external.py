@@ -71,7 +71,7 @@ def in_time(packed: Packed, begin: int, end: int, ticks: int, block: Block, lane
     return end
 
 
-@kernel(inline=False)
+@kernel()
 def adapt_and_send(
     k: Constants, span: Span, tick: int, packed: Packed, begin: int, end: int, block: Block, lanes: Lanes
 ) -> None:
