@@ -1,6 +1,5 @@
 """The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
 
-import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -17,20 +16,13 @@ from plasticnets.paula.learning import Learned
 from plasticnets.paula.map_tick import SIGNALS, MapState
 from plasticnets.paula.maps import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of
 from plasticnets.paula.network import Network, Recording
-from plasticnets.paula.pooling import pooled, pools
+from plasticnets.paula.pooling import pooled, pools, to_features
 from plasticnets.paula.scan import count_spikes
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.threads import in_parallel
 from plasticnets.paula.tick import driver_of
 
 MAX_PATCH_SIZE = 4096
-
-
-@functools.cache
-def _scalar(value: float) -> Tensor:
-    """torch takes longer to convert a Python number than to divide a sample's features by it."""
-    with torch.inference_mode(False):
-        return torch.tensor(value, dtype=torch.float32, device="cpu")
 
 
 class CompetitiveNetwork(Network):
@@ -96,12 +88,12 @@ class CompetitiveNetwork(Network):
         return *super().state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
 
     def _at_rest(self) -> MapState:
-        state = self._new_state(1, np.zeros)
+        state = MapState(*self._new_state(1, np.zeros))
         state.since.fill(eq.NEVER)
         return state
 
-    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Maps, np.ndarray]:
-        return self._maps(arrays), arrays["counts"]
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[tuple, np.ndarray]:
+        return tuple(self._maps(arrays)), arrays["counts"]
 
     def _pooled(self, values: Tensor) -> Tensor:
         by_place = values.view(len(values), *self.image_shape[1:], self.pooled_shape[2])
@@ -115,12 +107,12 @@ class CompetitiveNetwork(Network):
                 return self._pooled(self.tensors["counts"][levels_of(self._maps(self.tensors), images).long()])
         maps, table = self.fused()
         pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
-        cost = self.neurons * len(maps.filters) // 8
+        cost = self.neurons * self.tensors["filters"].shape[0] // 8
         in_parallel(count_spikes, len(out), cost, maps, pixels, table, out)
         return torch.from_numpy(out)
 
     def finished(self, counts: Tensor) -> Tensor:
-        return counts.div_(_scalar(self.pool_area)).sqrt_()
+        return to_features(counts, self.pool_area, self.is_fused(counts))
 
     def simulate(
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool

@@ -20,7 +20,7 @@ _SIGNALS = b.SPIKE, b.POTENTIAL, b.WINDOW, b.RATE, b.R, b.B
 _FEATURES, _SUMS = (b.SPIKE, b.POTENTIAL, b.SHORTENING), (b.SPIKE_SUM, b.POTENTIAL_SUM, b.SHORTENING_SUM)
 
 
-def simulate(start: int, stop: int, inputs: np.ndarray, ticks: int, before: State, structure: Any, *rest: Any) -> None:
+def simulate(start: int, stop: int, inputs: np.ndarray, ticks: int, before: tuple, structure: Any, *rest: Any) -> None:
     """Run samples `start` to `stop`, sixteen at a time or one by one. Both give the same bits."""
     circuit, fan_in = structure
     together = stop - start >= _FEWEST_SAMPLES and ticks >= _FEWEST_TICKS
@@ -36,12 +36,12 @@ def _simulate(
     lanes: Lanes,
     inputs: np.ndarray,
     ticks: int,
-    before: State,
+    old_state: tuple,
     fan_in: FanIn | None,
-    circuit: Circuit,
+    structure: tuple,
     constants: np.ndarray,
     modulators: np.ndarray,
-    after: State,
+    new_state: tuple,
     recorded: np.ndarray,
     traces: np.ndarray,
     features: np.ndarray,
@@ -52,6 +52,7 @@ def _simulate(
     inputs (batch, ticks, inputs); modulators (batch, ticks, 2); traces (recorded, batch, ticks, neurons);
     features (batch, ticks, 3 × readout); summary (batch, 3 × readout).
     """
+    circuit, before, after = Circuit(*structure), State(*old_state), State(*new_state)
     k, watched = eq.unpack(constants), len(recorded) + len(features) > 0
     stride = 1 if watched or inputs.shape[1] > 1 or modulators.shape[1] > 1 else b.SPAN
     in_layers = fan_in is not None and fan_in.stage_ends[0] > 0 and k.cooldown >= stride

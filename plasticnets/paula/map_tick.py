@@ -39,18 +39,18 @@ def simulate(
     stop: int,
     images: np.ndarray,
     ticks: int,
-    before: MapState,
-    maps: Maps,
+    old_state: tuple,
+    structure: tuple,
     constants: np.ndarray,
     modulators: np.ndarray,
-    after: MapState,
+    new_state: tuple,
     recorded: np.ndarray,
     traces: np.ndarray,
     counts: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Shapes are as in `fused._simulate`. `counts` gets the pooled spikes of the latest ticks, `totals` of all."""
-    k = eq.unpack(constants)
+    k, maps, before, after = eq.unpack(constants), Maps(*structure), MapState(*old_state), MapState(*new_state)
     height, width, (_, span, features) = images.shape[3], images.shape[4], before.recent.shape
     depth = before.since.shape[1] // (height * width)
     # A constant input's levels are kept for all ticks. Otherwise a row is used at once, while it is in cache.

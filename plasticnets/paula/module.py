@@ -167,7 +167,7 @@ class PAULA(nn.Module):
         if torch.compiler.is_compiling():
             return torch.compiler.disable(self.step)(x, state, modulators)
         traces, state = self._advance(self._series(x, 1)[0], 1, state, modulators, ("features",))
-        return traces["features"].squeeze(1), state
+        return traces["features"].squeeze_(1), state
 
     def _advance(self, series: Tensor, ticks: int, state: Any, modulators: Any, record: tuple[str, ...]) -> Any:
         network = self._network

@@ -62,19 +62,24 @@ class Network(nn.Module):
     def state_dtypes(self) -> tuple[torch.dtype, ...]:
         return (torch.float32,) * 4
 
+    @functools.cached_property
+    def _layout(self) -> list[tuple[tuple[int, ...], torch.dtype, type]]:
+        return [
+            (shape, kind, _IN_NUMPY[kind]) for shape, kind in zip(self.state_shapes, self.state_dtypes, strict=True)
+        ]
+
     def checked_state(self, state: Any, batch: int, device: torch.device) -> Any:
         if type(state) is not self.state_type:
             raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
         parts = []
-        for part, shape, dtype in zip(state, self.state_shapes, self.state_dtypes, strict=True):
+        for part, (shape, dtype, _) in zip(state, self._layout, strict=True):
             if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
                 raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
             parts.append(part if is_plain(part, dtype) else part.detach().to(dtype).contiguous())
         return state._make(parts)
 
     def _new_state(self, batch: int, make: Callable) -> Any:
-        parts = zip(self.state_shapes, self.state_dtypes, strict=True)
-        return self.state_type(*[make((batch, *shape), _IN_NUMPY[dtype]) for shape, dtype in parts])
+        return tuple([make((batch, *shape), dtype) for shape, _, dtype in self._layout])
 
     def drive(
         self,
@@ -91,14 +96,15 @@ class Network(nn.Module):
         traces = np.empty((len(signals), batch, ticks, self.neurons), np.float32)
         features = np.empty((batch * ("features" in record), ticks, self.out_features), np.float32)
         summary = np.zeros((batch * ("summary" in record), self.out_features), np.float32)
-        before = self._at_rest() if state is None else self.state_type(*map(Tensor.numpy, state))
+        # Plain tuples, which numba takes in more quickly than named ones.
+        before = tuple(self._at_rest() if state is None else map(Tensor.numpy, state))
         after = self._new_state(batch * carry, np.empty)
         given = inputs, ticks, before, self.fused()[0], self._constant_array, modulators.numpy(), after
         in_parallel(simulate, batch, ticks * self.tick_cost, *given, recorded, traces, features, summary)
         results = {"features": features, "summary": summary}
         for row, name in enumerate(signals):
             results[name] = traces[row]
-        state = self.state_type(*map(torch.from_numpy, after)) if carry else None
+        state = self.state_type._make(map(torch.from_numpy, after)) if carry else None
         return {name: torch.from_numpy(results[name]) for name in record}, state
 
     def finished(self, features: Tensor) -> Tensor:

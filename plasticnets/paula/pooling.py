@@ -1,9 +1,11 @@
 """Sums of the default preset's maps over overlapping squares, on both drivers."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numba import uint64
 from torch import Tensor
 
@@ -23,6 +25,29 @@ def pooled(row_pools: Tensor, column_pools: Tensor, values: Tensor) -> Tensor:
     """Sums of (batch, height, width, maps) over each pool, flattened."""
     rows = (row_pools @ values.flatten(2)).unflatten(2, values.shape[2:])
     return (column_pools @ rows).flatten(1)
+
+
+def to_features(counts: Tensor, area: float, fused: bool) -> Tensor:
+    """The root of each pool's mean, in place. torch is slow at the root of zero, so whole counts are looked up."""
+    if fused and _looked_up(_features_of_counts(area), counts.numpy()):
+        return counts
+    return counts.div_(area).sqrt_()
+
+
+@functools.lru_cache(16)
+def _features_of_counts(area: float) -> np.ndarray:
+    return to_features(torch.arange(2**16, dtype=torch.float32, device="cpu"), area, False).numpy()
+
+
+@kernel()
+def _looked_up(table: np.ndarray, counts: np.ndarray) -> bool:
+    """Replace all counts by their entries, or none if some have no entry."""
+    values, listed = counts.reshape(-1), 0
+    for at in range(len(values)):
+        listed += values[at] == np.floor(min(abs(values[at]), np.float32(len(table) - 1)))
+    for at in range(len(values) if listed == len(values) else 0):
+        values[at] = table[uint64(np.int32(values[at]))]
+    return listed == len(values)
 
 
 class Pooler(NamedTuple):

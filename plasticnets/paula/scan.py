@@ -36,8 +36,9 @@ def make_scan(maps: Maps, height: int, width: int) -> Scan:
 
 
 @kernel(allocates=True)
-def count_spikes(start: int, stop: int, maps: Maps, images: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def count_spikes(start: int, stop: int, parts: tuple, images: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """`out` (batch, features) gets the pooled sums of each neuron's entry in `table`."""
+    maps = Maps(*parts)
     height, width, depth = images.shape[2], images.shape[3], maps.filters.shape[1] + BRIGHTNESS_MAPS
     scan, row = make_scan(maps, height, width), np.empty((width, depth), np.float32)
     pooler = make_pooler(maps.row_pools, maps.column_pools, depth)
