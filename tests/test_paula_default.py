@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA
 from plasticnets.paula import learning
-from plasticnets.paula.pooling import pooled
+from plasticnets.paula.pooling import pooled, to_features
 
 SHAPES = [(1, 28, 28), (3, 9, 14), (6, 3), (2, 1, 20), (1,), (17,)]
 
@@ -143,3 +143,9 @@ def test_an_unfitted_extractor_says_so_and_a_failed_fit_changes_nothing(digits):
 def test_a_single_number_is_nothing_to_fit():
     with pytest.raises(ValueError, match="single number"):
         PAULA((1,)).fit(torch.tensor(1.0))
+
+
+@pytest.mark.parametrize("odd_one", [0, 2**16 - 1, 2**16, 0.5, 1e12])
+def test_features_are_the_same_with_the_table_and_beyond_it(odd_one):
+    counts = torch.tensor([[*range(1500), odd_one]], dtype=torch.float32)
+    assert torch.equal(to_features(counts.clone(), 36.0, fused=True), (counts / 36).sqrt())

@@ -76,22 +76,23 @@ def networks(draw):
 
 @st.composite
 def layered_networks(draw):
-    """Busy ones, in which each neuron listens to inputs alone or to earlier neurons alone."""
-    arguments = draw(networks())
+    """Busy ones, in which each layer listens to the one before or, if it `skips`, to all before."""
+    arguments, skips = draw(networks()), draw(st.integers(0, 4)) == 4
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
-    first, later, synapses = draw(st.integers(1, 20)), draw(st.integers(1, 40)), len(arguments["synapse_neuron"]) + 60
-    owners = rng.integers(first + later, size=synapses)
-    senders = rng.integers(np.clip(owners, 1, first + draw(st.integers(0, later))))
+    edges = np.cumsum([0, *draw(st.lists(st.integers(1, 20), min_size=2, max_size=4))])
+    owners = np.append(np.arange(edges[-1]), rng.integers(edges[-1], size=draw(st.integers(0, 200))))
+    synapses, layer = len(owners), np.searchsorted(edges, owners, "right") - 1
+    senders = rng.integers(0 if skips else edges[(layer - 1).clip(0)], edges[layer].clip(1))
     return arguments | {
         "synapse_neuron": owners,
-        "synapse_input": np.where(owners < first, rng.integers(3, size=synapses), -1),
-        "synapse_terminal": np.where(owners < first, -1, 2 * senders + rng.integers(2, size=synapses)),
+        "synapse_input": np.where(layer == 0, rng.integers(3, size=synapses), -1),
+        "synapse_terminal": np.where(layer == 0, -1, 2 * senders + rng.integers(2, size=synapses)),
         "synapse_delay": rng.integers(draw(st.integers(1, 25)), size=synapses),
         "synapse_weight": rng.normal(3, 2, synapses),
-        "terminal_neuron": np.arange(first + later).repeat(2),
-        "terminal_strength": rng.normal(2, 1, 2 * (first + later)),
-        "window_min": np.full(first + later, 4),
-        "window_max": np.full(first + later, 12),
+        "terminal_neuron": np.arange(edges[-1]).repeat(2),
+        "terminal_strength": rng.normal(2, 1, 2 * edges[-1]),
+        "window_min": np.full(edges[-1], 4),
+        "window_max": np.full(edges[-1], 12),
         "cooldown": draw(st.integers(9, 13)),
     }
 
@@ -156,7 +157,7 @@ def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():
     assert len({tuple(buffer.shape for buffer in network.buffers()) for network in networks}) == 1
 
 
-def test_what_0_1_0_pickled_or_exported_still_runs(digits):
+def test_what_was_pickled_or_exported_with_other_indices_still_runs(digits):
     network = PAULA(preset="paper-dense")
     expected, buffers = network(digits[:8]), network.network.tensors
     del buffers["stages"], buffers["incoming"]

@@ -40,6 +40,8 @@ class Span(NamedTuple):
     start: int
     ticks: int
     horizon: int  # a current that arrives this many ticks after the start is never seen
+    resumes: bool  # whether it goes on from a span with the same input
+    pauses: bool  # whether another goes on from it
     watched: bool  # whether its signals are recorded
     m_0: Any  # the external modulators
     m_1: Any
@@ -47,21 +49,26 @@ class Span(NamedTuple):
 
 @kernel(allocates=True)
 def make_block(circuit: Circuit, state: State, lanes: int, ahead: int) -> Block:
+    """The lanes get one allocation, since malloc keeps that for the next call where it would give back several."""
     neurons, receptors = circuit.stages[-1, 0], circuit.external_receptors
-    fixed, line = np.zeros((6, neurons), np.float32), room(state.in_flight.shape[1] + ahead, neurons * lanes)
+    fixed, record = np.zeros((6, neurons), np.float32), np.zeros((2, neurons * lanes // WIDTH * RECORD), np.uint16)
     rows = circuit.r_base, circuit.b_base, circuit.window_min, circuit.window_max, receptors[0], receptors[1]
-    bound, record = room(2 * ahead, neurons * lanes), np.zeros((2, neurons * lanes // WIDTH * RECORD), np.uint16)
-    bound[:] = 0
     for row, values in enumerate(rows):
         copy(values, fixed[row])
+    width, terminals, synapses = neurons * lanes, state.terminals.shape[2] * lanes, state.weights.shape[1] * lanes
+    line_end = ROWS + state.in_flight.shape[1] + ahead
+    rest = (line_end + 2 * ahead) * width
+    whole = room(1, rest + 3 * terminals + synapses)[0]
+    by_neuron = whole[:rest].reshape(-1, width)
+    by_neuron[line_end:] = 0
     return Block(
-        room(ROWS, neurons * lanes),
-        line,
-        room(3, state.terminals.shape[2] * lanes),
-        room(1, state.weights.shape[1] * lanes),
-        line.reshape(-1),
+        by_neuron[:ROWS],
+        by_neuron[ROWS:line_end],
+        whole[rest : rest + 3 * terminals].reshape(3, terminals),
+        whole[rest + 3 * terminals :].reshape(1, synapses),
+        whole[ROWS * width : line_end * width],
         fixed,
-        bound.reshape(ahead, 2, -1),
+        by_neuron[line_end:].reshape(ahead, 2, width),
         record[0],
         record[1],
     )

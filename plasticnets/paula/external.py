@@ -81,7 +81,7 @@ def adapt_and_send(
     head, m_squared = head_at(block, span, tick), span.m_0 * span.m_0 + span.m_1 * span.m_1
     for at in range(uint64(begin // items), uint64(-(-end // items))):
         signal, weight = signals[at], weights[at]
-        if tick > 0:
+        if tick > 0 or span.resumes:
             step, squared = taken(steps, packed.places[OWNER], at), filled(packed.values[OFFSET_SQUARED], at, lanes)
             weights[at] = weight = eq.adapted(weight, signal - weight, squared, m_squared, step, k)
         if tick < span.ticks:

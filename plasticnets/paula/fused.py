@@ -55,7 +55,7 @@ def _simulate(
     circuit, before, after = Circuit(*structure), State(*old_state), State(*new_state)
     k, watched = eq.unpack(constants), len(recorded) + len(features) > 0
     stride = 1 if watched or inputs.shape[1] > 1 or modulators.shape[1] > 1 else b.SPAN
-    in_layers = fan_in is not None and fan_in.stage_ends[0] > 0 and k.cooldown >= stride
+    in_layers = fan_in is not None and fan_in.layer_ends[0] > 0 and k.cooldown >= stride
     block = b.make_block(circuit, before, len(lanes), stride if in_layers else 1)
     horizon = ticks + len(block.line) * (len(after.weights) > 0)  # what arrives later is never seen
     packed, spikes = external.make_packed(circuit, len(lanes)), internal.make_spikes(circuit)
@@ -74,7 +74,8 @@ def _simulate(
             if now < modulators.shape[1]:
                 b.to_lanes(modulators, samples, now, given, lanes)
             m_0, m_1 = grouped(given, lanes)
-            span = Span(now, min(stride, ticks - now), horizon - now, watched, m_0, m_1)
+            resumes, pauses = stride > 1 and now > 0, stride > 1 and now + stride < ticks
+            span = Span(now, min(stride, ticks - now), horizon - now, resumes, pauses, watched, m_0, m_1)
             stages.advance(circuit, fan_in, k, span, block, packed, spikes, lanes)
             for lane, sample in enumerate(samples):
                 for trace, signal in enumerate(recorded):

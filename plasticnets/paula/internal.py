@@ -46,13 +46,15 @@ def _some(chosen: int, lanes: Lanes) -> int:
 
 
 @kernel()
-def list_senders(circuit: Circuit, k: Constants, tick: int, block: Block, spikes: Spikes, lanes: Lanes) -> int:
-    """List the neurons that fired before this `tick`, and bring their synapses up to date. Returns how many."""
+def list_senders(
+    circuit: Circuit, k: Constants, first: int, tick: int, block: Block, spikes: Spikes, lanes: Lanes
+) -> int:
+    """List those from `first` on that have just fired, and bring their synapses up to date. Returns how many."""
     count = 0
     for sender in spikes.heard:
         firing = lanes_of(block.fired, sender, tick, lanes)
         spikes.senders[uint64(count)], spikes.firing[uint64(count)] = sender, firing
-        count += firing != 0
+        count += (firing != 0) & (sender >= first)
     for each, sender in enumerate(spikes.senders[:count]):
         await_learning(circuit, k, sender, spikes.firing[each], block, spikes, lanes)
     return count

@@ -22,12 +22,12 @@ _TICKS = tuple(range(SPAN))
 
 
 @kernel()
-def is_busy(block: Block, neurons: int) -> bool:
-    """Whether the first `neurons` fired in more than two ticks of the span, on average."""
+def is_busy(first: int, stop: int, block: Block) -> bool:
+    """Whether a layer fired in more than two ticks of the span, on average."""
     count = 0
-    for at in range(moment(neurons, 0)):
+    for at in range(moment(first, 0), moment(stop, 0)):
         count += block.fired[at] != 0
-    return count > 2 * neurons
+    return count > 2 * (stop - first)
 
 
 @kernel()
@@ -41,10 +41,10 @@ def _together(words: np.ndarray, neuron: int, others: np.ndarray, partner: int) 
 
 
 @kernel(inline=False)
-def finish(circuit: Circuit, k: Constants, first: int, stop: int, block: Block, spikes: Spikes) -> None:
-    """Make the synapses of a stage that has run ready to send its spikes."""
+def prepare(circuit: Circuit, k: Constants, first: int, stop: int, block: Block, spikes: Spikes) -> None:
+    """Make the synapses of a layer that has run ready to send its spikes."""
     fired = block.fired.view(np.uint64)
-    for sender in range(first, min(stop, len(circuit.r_base))):
+    for sender in range(first, stop):
         firing = _together(fired, sender, fired, sender)
         internal.await_learning(circuit, k, sender, firing, block, spikes, ALL)
 
@@ -102,9 +102,9 @@ def _deliver(circuit: Circuit, incoming: np.ndarray, block: Block, head: int) ->
 
 
 @kernel()
-def note_timing(circuit: Circuit, block: Block, spikes: Spikes) -> None:
+def note_timing(circuit: Circuit, stop: int, block: Block, spikes: Spikes) -> None:
     fired, late = block.fired.view(np.uint64), block.late.view(np.uint64)
-    for sender in spikes.heard:
+    for sender in range(stop):
         first, end = internal.listeners(circuit, sender)
         for at in range(first, end):
             spikes.late[at] |= _together(fired, sender, late, circuit.links[at].owner)

@@ -50,7 +50,7 @@ class PublishedNetwork(Network):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "incoming" not in self.tensors:  # pickled or exported by 0.1.0
+        if "incoming" not in self.tensors:  # pickled or exported by an earlier release
             self._index()
 
     @staticmethod

@@ -19,35 +19,33 @@ def advance(
     circuit: Circuit, fan_in: FanIn | None, k: Constants, span: Span, block: Block, packed: Packed, spikes: Spikes,
     lanes: Lanes,
 ) -> None:  # fmt: skip
-    """First the neurons that listen to inputs alone. Then layer after layer, or else all the others together.
+    """First the neurons that listen to inputs alone, then a layer at a time while they are busy, then all the rest.
 
     With one lane, all neurons are one stage.
     """
     somas.begin_span(block)
     ahead, inputs_ahead = (circuit.stages[1, 0], packed.first_of_stage[1]) if len(lanes) > 1 else (0, 0)
-    vectors, in_layers = block.line.shape[1] // WIDTH, False
+    vectors = block.line.shape[1] // WIDTH
     first: Any = np.int64(0)  # a literal would have the callees compiled twice
-    stop = first
+    stop = sent = first  # the neurons before `sent` have sent their spikes as a layer
     while stop < vectors:
-        previous, first = first, stop
-        if first < ahead:
-            stop, begin, end = ahead, 0, inputs_ahead
-        else:
-            stop, begin, end = vectors, inputs_ahead, packed.first_of_stage[2]
-            if fan_in is not None and len(block.bound) > 1 and (in_layers or layered.is_busy(block, ahead)):
-                stop, in_layers = fan_in.stage_ends[first], True
-                layered.finish(circuit, k, previous, first, block, spikes)
-                layered.receive(circuit, fan_in, first, stop, head_at(block, span, 0), block)
-        modulated, listens = in_layers or somas.is_modulated(span, first, stop, block), first >= ahead and not in_layers
-        for tick in range(span.ticks + 1):
+        first = stop
+        stop, begin, end = (
+            (ahead, 0, inputs_ahead) if first < ahead else (vectors, inputs_ahead, packed.first_of_stage[2])
+        )
+        modulated, listens = somas.is_modulated(span, first, stop, block), first >= ahead
+        if fan_in is not None and listens and len(block.bound) > 1 and layered.is_busy(sent, first, block):
+            layered.prepare(circuit, k, sent, first, block, spikes)
+            sent, stop, modulated, listens = first, fan_in.layer_ends[first], True, False
+            layered.receive(circuit, fan_in, first, stop, head_at(block, span, 0), block)
+        for tick in range(span.ticks + (not span.pauses)):
             end = external.in_time(packed, begin, end, span.horizon - tick, block, lanes)
-            if end > begin:
-                external.adapt_and_send(k, span, tick, packed, begin, end, block, lanes)
+            external.adapt_and_send(k, span, tick, packed, begin, end, block, lanes)
             if tick < span.ticks:
-                senders = internal.list_senders(circuit, k, tick, block, spikes, lanes) if listens else 0
+                senders = internal.list_senders(circuit, k, sent, tick, block, spikes, lanes) if listens else 0
                 internal.send(circuit, spikes, senders, tick, head_at(block, span, tick), block, lanes)
                 modulated |= senders > 0
                 somas.fire(k, span, tick, first, stop, modulated, block, lanes)
                 internal.note_timing(circuit, spikes, senders, tick, block, lanes)
-    if fan_in is not None and in_layers and span.horizon > span.ticks:
-        layered.note_timing(circuit, block, spikes)
+    if fan_in is not None and sent and span.horizon > span.ticks:
+        layered.note_timing(circuit, sent, block, spikes)

@@ -12,6 +12,7 @@ from plasticnets.paula.layers import MAX_NEURONS, MAX_SYNAPSES
 from plasticnets.paula.settings import PaperSettings
 
 MAX_DELAY = 1000
+_LONGEST_BETWEEN_LAYERS = 64  # `layered` passes over every delay up to the longest
 
 # Each array: what it has one entry for, its further shape, its type and its bounds.
 ARRAYS: dict[str, tuple[str, tuple[int, ...], type, float, float]] = {
@@ -86,7 +87,7 @@ class FanIn(NamedTuple):
 
     incoming: Any  # an `INCOMING` for each, by listener
     first_of_owner: Any  # (padded neurons + 1,): where each listener's begin
-    stage_ends: Any  # (padded neurons,): the first neuron that listens to this or a later one; all 0 unless in layers
+    layer_ends: Any  # (padded neurons,): where the layer of each ends; all 0 unless the graph is in layers
 
 
 def stack(settings: PaperSettings, input_shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -158,7 +159,7 @@ def complete(given: Mapping[str, Any], inputs: int, cooldown: int, rng: np.rando
 
 
 def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> dict[str, np.ndarray]:
-    """The fields of `Wiring` and `Circuit` that follow from the graph."""
+    """The fields of `Wiring`, `Circuit` and `FanIn` that follow from the graph."""
     neurons, owners, delays = len(graph["r_base"]), graph["synapse_neuron"], graph["synapse_delay"]
     external, padded = graph["synapse_input"] >= 0, -(-neurons // WIDTH) * WIDTH
     source = np.where(external, graph["synapse_input"], graph["synapse_terminal"])
@@ -174,29 +175,35 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
     inner = order[first_of_group[2] :]
     fan_in = _fan_in(owners[inner], groups[inner] - 2, delays[inner], first_of_group[2], padded)
-    fan_in["stage_ends"] *= first_of_group[1] == first_of_group[2]
-    return (
-        fan_in
-        | {
-            "source": source + inputs * ~external,
-            "slot": delays * neurons + owners,
-            "transmission": transmission,
-            "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
-            "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
-            "first_of_sender": first_of_group[2:],
-            "external_receptors": np.array(receptors, np.float32),
-        }
-    )
+    fan_in["layer_ends"] *= first_of_group[1] == first_of_group[2]  # inputs must reach the first layer alone
+    return {
+        "source": source + inputs * ~external,
+        "slot": delays * neurons + owners,
+        "transmission": transmission,
+        "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
+        "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
+        "first_of_sender": first_of_group[2:],
+        "external_receptors": np.array(receptors, np.float32),
+        **fan_in,
+    }
 
 
 def _fan_in(owners: Any, senders: Any, delays: Any, first_link: int, neurons: int) -> dict[str, np.ndarray]:
     by_sender, by_delay = np.argsort(owners, kind="stable"), np.lexsort((-delays, owners))
     incoming = np.column_stack([first_link + by_sender, senders[by_sender], first_link + by_delay, senders[by_delay]])
-    latest = np.full(neurons, -1)
-    np.maximum.at(latest, owners, senders)
-    layered = (senders < owners).all() and delays.max(initial=0) <= 64
     return {
         "incoming": incoming.astype(np.int32),
         "first_of_owner": np.searchsorted(owners[by_sender], np.arange(neurons + 1)),
-        "stage_ends": np.searchsorted(np.maximum.accumulate(latest), np.arange(neurons)) * layered,
+        "layer_ends": _layer_ends(owners, senders, neurons) * (0 <= delays.max(initial=-1) <= _LONGEST_BETWEEN_LAYERS),
     }
+
+
+def _layer_ends(owners: np.ndarray, senders: np.ndarray, neurons: int) -> np.ndarray:
+    """Layers are runs of neurons that listen to the run before and to no other."""
+    latest, edges = np.full(neurons, -1), [0]
+    np.maximum.at(latest, owners, senders)
+    first_listener = np.searchsorted(np.maximum.accumulate(latest), np.arange(neurons)).tolist()
+    while edges[-1] < neurons:
+        edges.append(max(first_listener[edges[-1]], edges[-1] + 1))
+    layer = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    return np.array(edges)[layer + 1] * (layer[owners] == layer[senders] + 1).all()
