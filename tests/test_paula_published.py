@@ -152,6 +152,13 @@ def test_grouping_keeps_every_sample_and_joins_the_alike(start, stop):
     assert sorted(order) == list(range(start, stop)) and kinds[order[:16]].unique().numel() == 1
 
 
+def test_a_used_network_takes_on_the_longer_delays_of_a_loaded_state():
+    short, long = (PAULA.from_graph(synapse_neuron=[0], synapse_input=[0], synapse_delay=[delay]) for delay in (2, 30))
+    short.step(torch.ones(1, 1))
+    short.load_state_dict(long.state_dict())
+    assert all(map(torch.equal, *[network.run(torch.ones(1, 1)).state for network in (short, long)]))
+
+
 def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():
     networks = [PAULA(preset="paper-dense", layers=[Partition(40), Dense(3, 0.3)], seed=seed) for seed in range(5)]
     assert len({tuple(buffer.shape for buffer in network.buffers()) for network in networks}) == 1

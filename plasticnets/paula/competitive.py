@@ -1,5 +1,6 @@
 """The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -83,9 +84,9 @@ class CompetitiveNetwork(Network):
         arrays = [parts[name] for name in Maps._fields[:4]]
         return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
 
-    @property
-    def state_dtypes(self) -> tuple[torch.dtype, ...]:
-        return *super().state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
+    @functools.cached_property
+    def state_dtypes(self) -> tuple[torch.dtype, ...]:  # type: ignore[override]
+        return *Network.state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
 
     def _at_rest(self) -> MapState:
         state = MapState(*self._new_state(1, np.zeros))

@@ -28,6 +28,7 @@ class Network(nn.Module):
     state_type: Any
     viewed: tuple[str, ...]  # the buffers that the fused driver reads
     state_shapes: list[tuple[int, ...]]  # of each part of the state, for one sample
+    state_dtypes: tuple[torch.dtype, ...] = (torch.float32,) * 4
     neurons: int
     out_features: int
     tick_cost: int  # of one sample, in the units of `in_parallel`
@@ -58,28 +59,19 @@ class Network(nn.Module):
     def working_size(self, inputs: Tensor) -> int:
         return 0 if self.is_fused(inputs) else self.torch_values // (1 if inputs.is_cpu else 16)
 
-    @property
-    def state_dtypes(self) -> tuple[torch.dtype, ...]:
-        return (torch.float32,) * 4
-
-    @functools.cached_property
-    def _layout(self) -> list[tuple[tuple[int, ...], torch.dtype, type]]:
-        return [
-            (shape, kind, _IN_NUMPY[kind]) for shape, kind in zip(self.state_shapes, self.state_dtypes, strict=True)
-        ]
-
     def checked_state(self, state: Any, batch: int, device: torch.device) -> Any:
         if type(state) is not self.state_type:
             raise ValueError(f"state must be None or come from this network, not {type(state).__name__}")
         parts = []
-        for part, (shape, dtype, _) in zip(state, self._layout, strict=True):
+        for part, shape, dtype in zip(state, self.state_shapes, self.state_dtypes, strict=True):
             if not isinstance(part, Tensor) or part.shape != (batch, *shape) or part.device != device:
                 raise ValueError(f"state must come from this network, on {device}, and a batch of {batch}")
             parts.append(part if is_plain(part, dtype) else part.detach().to(dtype).contiguous())
         return state._make(parts)
 
     def _new_state(self, batch: int, make: Callable) -> Any:
-        return tuple([make((batch, *shape), dtype) for shape, _, dtype in self._layout])
+        parts = zip(self.state_shapes, self.state_dtypes, strict=True)
+        return tuple([make((batch, *shape), _IN_NUMPY[dtype]) for shape, dtype in parts])
 
     def drive(
         self,
