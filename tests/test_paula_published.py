@@ -139,8 +139,10 @@ def test_stages_that_run_ahead_end_where_single_ticks_do(kind, data, modulation,
     assert torch.equal(network(x), sum(network.sequence(x).unbind(1)) / ticks)
 
 
+@pytest.mark.parametrize("masks", [True, False])
 @pytest.mark.parametrize("preset", ["paper-dense", "paper-conv"])
-def test_a_batch_of_digits_gives_the_bits_of_each_alone(preset, digits):
+def test_a_batch_of_digits_gives_the_bits_of_each_alone(preset, masks, digits, monkeypatch):
+    monkeypatch.setattr("plasticnets.paula.fused.HAS_MASK_REGISTERS", masks)
     network = PAULA(preset=preset)
     assert torch.equal(network(digits[:20]), torch.cat([network(digit[None]) for digit in digits[:20]]))
 

@@ -6,9 +6,9 @@ import numpy as np
 from numba import uint64
 
 from plasticnets.compiled import kernel
+from plasticnets.paula.indices import Circuit
 from plasticnets.paula.lanes import WIDTH, Lanes, copy, grouped, room
 from plasticnets.paula.tick import State
-from plasticnets.paula.topology import Circuit
 
 SPAN = 10  # the most ticks by which a stage runs ahead of the next
 RECORD = 16  # room for a span, and a spare place
@@ -49,7 +49,7 @@ class Span(NamedTuple):
 
 @kernel(allocates=True)
 def make_block(circuit: Circuit, state: State, lanes: int, ahead: int) -> Block:
-    """The lanes get one allocation, since malloc keeps that for the next call where it would give back several."""
+    """Spikes can be sent `ahead` ticks at once. It is one allocation, which malloc keeps for the next call."""
     neurons, receptors = circuit.stages[-1, 0], circuit.external_receptors
     fixed, record = np.zeros((6, neurons), np.float32), np.zeros((2, neurons * lanes // WIDTH * RECORD), np.uint16)
     rows = circuit.r_base, circuit.b_base, circuit.window_min, circuit.window_max, receptors[0], receptors[1]

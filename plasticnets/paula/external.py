@@ -9,8 +9,8 @@ from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
 from plasticnets.paula.block import STEP, Block, Span, deliver, head_at
 from plasticnets.paula.equations import Constants
+from plasticnets.paula.indices import Circuit
 from plasticnets.paula.lanes import ALL, WIDTH, Lanes, bits, filled, grouped, part, room, taken
-from plasticnets.paula.topology import Circuit
 
 SYNAPSE, OWNER, SLOT = range(3)  # rows of `places`
 OFFSET, OFFSET_SQUARED, TRANSMISSION = range(3)  # of `values`

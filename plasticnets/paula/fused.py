@@ -10,9 +10,9 @@ from plasticnets.paula import equations as eq
 from plasticnets.paula import external, internal, stages
 from plasticnets.paula.block import Block, Span
 from plasticnets.paula.grouping import alike_together
-from plasticnets.paula.lanes import ALL, ONE, Lanes, grouped, room
+from plasticnets.paula.indices import Circuit, FanIn
+from plasticnets.paula.lanes import ALL, HAS_MASK_REGISTERS, ONE, Lanes, grouped, room
 from plasticnets.paula.tick import State
-from plasticnets.paula.topology import Circuit, FanIn
 
 # With fewer samples or ticks, or more values a sample, one sample at a time is quicker.
 _FEWEST_SAMPLES, _FEWEST_TICKS, _MOST_VALUES = 8, 16, 2**17
@@ -25,6 +25,7 @@ def simulate(start: int, stop: int, inputs: np.ndarray, ticks: int, before: tupl
     circuit, fan_in = structure
     together = stop - start >= _FEWEST_SAMPLES and ticks >= _FEWEST_TICKS
     if together and inputs.shape[2] + sum(part[0].size for part in before) <= _MOST_VALUES:
+        fan_in = fan_in if HAS_MASK_REGISTERS else None  # without them, `layered` gains nothing
         _simulate(alike_together(inputs, start, stop), ALL, inputs, ticks, before, fan_in, circuit, *rest)
     else:
         _simulate(np.arange(start, stop), ONE, inputs, ticks, before, None, circuit, *rest)

@@ -12,8 +12,8 @@ from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
 from plasticnets.paula.block import Block, deliver, lanes_of
 from plasticnets.paula.equations import Constants
+from plasticnets.paula.indices import Circuit
 from plasticnets.paula.lanes import Lanes, flags, grouped
-from plasticnets.paula.topology import Circuit
 
 
 class Spikes(NamedTuple):

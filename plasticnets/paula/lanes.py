@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import config, extending, types
+from numba.core import cgutils, codegen
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
@@ -23,6 +23,7 @@ WIDTH = 16
 # A tuple's length is part of its type, so a kernel that is given one of these is compiled for that many lanes.
 Lanes = tuple[int, ...]
 ONE, ALL = (0,), tuple(range(WIDTH))
+HAS_MASK_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())  # type: ignore[attr-defined]
 
 
 class Vector(types.Type):

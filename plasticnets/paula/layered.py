@@ -14,9 +14,9 @@ from plasticnets.paula import equations as eq
 from plasticnets.paula import internal
 from plasticnets.paula.block import SPAN, Block, moment, place_in_ring
 from plasticnets.paula.equations import Constants
+from plasticnets.paula.indices import Circuit, FanIn
 from plasticnets.paula.internal import Spikes
 from plasticnets.paula.lanes import ALL, WIDTH, flags, grouped, registers
-from plasticnets.paula.topology import Circuit, FanIn
 
 _TICKS = tuple(range(SPAN))
 

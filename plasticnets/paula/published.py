@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from plasticnets.paula import equations as eq
-from plasticnets.paula import fused, topology
+from plasticnets.paula import fused, indices, topology
+from plasticnets.paula.indices import Circuit, FanIn, Wiring
 from plasticnets.paula.network import Network, Recording
 from plasticnets.paula.settings import PaperSettings
 from plasticnets.paula.tick import SIGNALS, State, driver_of, tick
-from plasticnets.paula.topology import Circuit, FanIn, Wiring
 
 
 class PublishedNetwork(Network):
@@ -31,7 +31,7 @@ class PublishedNetwork(Network):
         at_rest = np.zeros((1, 5, self.neurons), np.float32)
         at_rest[:, 4] = eq.NEVER
         empty_line = np.zeros((1, max(1, graph["synapse_delay"].max()), self.neurons), np.float32)
-        derived = topology.index(graph, self.inputs, self.settings.attenuation)
+        derived = indices.index(graph, self.inputs, self.settings.attenuation)
         self.keep(derived | {"at_rest": at_rest, "empty_line": empty_line}, persistent=False, device=self.device)
         terminals = np.vstack([graph["terminal_strength"], graph["terminal_modulators"].T])
         self.keep({"fresh_terminals": terminals[None]}, persistent=False, device=self.device)
@@ -58,8 +58,8 @@ class PublishedNetwork(Network):
         return State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Any, State]:
-        arrays["links"] = arrays["links"].view(topology.LINK)[:, 0]
-        arrays["incoming"] = arrays["incoming"].view(topology.INCOMING)[:, 0]
+        arrays["links"] = arrays["links"].view(indices.LINK)[:, 0]
+        arrays["incoming"] = arrays["incoming"].view(indices.INCOMING)[:, 0]
         circuit, fan_in = (tuple(arrays[name] for name in kind._fields) for kind in (Circuit, FanIn))
         return (circuit, FanIn(*fan_in)), self._initial(arrays)
 

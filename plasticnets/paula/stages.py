@@ -9,9 +9,9 @@ from plasticnets.paula import external, internal, layered, somas
 from plasticnets.paula.block import Block, Span, head_at
 from plasticnets.paula.equations import Constants
 from plasticnets.paula.external import Packed
+from plasticnets.paula.indices import Circuit, FanIn
 from plasticnets.paula.internal import Spikes
 from plasticnets.paula.lanes import WIDTH, Lanes
-from plasticnets.paula.topology import Circuit, FanIn
 
 
 @kernel(inline=False)
@@ -29,16 +29,15 @@ def advance(
     first: Any = np.int64(0)  # a literal would have the callees compiled twice
     stop = sent = first  # the neurons before `sent` have sent their spikes as a layer
     while stop < vectors:
-        first = stop
-        stop, begin, end = (
-            (ahead, 0, inputs_ahead) if first < ahead else (vectors, inputs_ahead, packed.first_of_stage[2])
-        )
-        modulated, listens = somas.is_modulated(span, first, stop, block), first >= ahead
+        first, listens = stop, stop >= ahead
+        begin, end = (inputs_ahead, packed.first_of_stage[2]) if listens else (0, inputs_ahead)
+        stop = vectors if listens else ahead
+        modulated = somas.is_modulated(span, first, stop, block)
         if fan_in is not None and listens and len(block.bound) > 1 and layered.is_busy(sent, first, block):
             layered.prepare(circuit, k, sent, first, block, spikes)
             sent, stop, modulated, listens = first, fan_in.layer_ends[first], True, False
             layered.receive(circuit, fan_in, first, stop, head_at(block, span, 0), block)
-        for tick in range(span.ticks + (not span.pauses)):
+        for tick in range(span.ticks + (not span.pauses)):  # one more, in which the inputs' synapses only adapt
             end = external.in_time(packed, begin, end, span.horizon - tick, block, lanes)
             external.adapt_and_send(k, span, tick, packed, begin, end, block, lanes)
             if tick < span.ticks:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from plasticnets.paula import equations as eq
 from plasticnets.paula.equations import Constants
-from plasticnets.paula.topology import Wiring
+from plasticnets.paula.indices import Wiring
 
 SIGNALS = ("spikes", "potential", "window", "rate", "r", "b")
 
