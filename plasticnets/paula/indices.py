@@ -75,7 +75,8 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     ahead = owners[~external].min(initial=padded)
     groups = (owners >= ahead).astype(np.int64)  # the two stages, then the senders
     groups[~external] = 2 + senders
-    order = np.lexsort((source, delays * external, groups))
+    # Long delays go last, to be left off near the end. Among few neurons that would make sums wait for each other.
+    order = np.lexsort((source, delays * external * (neurons >= WIDTH), groups))
     first_of_group = np.searchsorted(groups[order], np.arange(2 + neurons + 1))
     transmission = (float(attenuation) ** delays).astype(np.float32)
     places = np.column_stack([np.arange(len(owners)), owners, delays * padded + owners, source]).astype(np.int32)
