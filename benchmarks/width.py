@@ -19,6 +19,7 @@ def row(title, calls):
     """Each entry is a call and how many items it handles. Times are for one item, warm."""
     cells = []
     for name, (call, items) in calls.items():
+        call()  # which may compile
         first = seconds(call)
         best = first if first > 1 else min(seconds(call, max(1, int(0.02 / first))) for _ in range(2))
         cells.append(f"{name} {pretty(best / items)}")
