@@ -94,6 +94,11 @@ def head_at(block: Block, span: Span, tick: int) -> int:
 
 
 @kernel()
+def bound_row(block: Block, tick: int) -> int:
+    return min(tick, len(block.bound) - 1)
+
+
+@kernel()
 def place_in_ring(block: Block, head: int, slot: int, lanes: Lanes) -> Any:
     """Where a slot of the delay line lies while row `head` is the one that arrives."""
     at, size = uint64(head * block.line.shape[1] // len(lanes)) + uint64(slot), uint64(len(block.ring) // len(lanes))

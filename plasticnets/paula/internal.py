@@ -10,7 +10,7 @@ from numba import uint64
 
 from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
-from plasticnets.paula.block import Block, deliver, lanes_of
+from plasticnets.paula.block import Block, Span, bound_row, deliver, head_at, lanes_of
 from plasticnets.paula.equations import Constants
 from plasticnets.paula.indices import Circuit
 from plasticnets.paula.lanes import Lanes, flags, grouped
@@ -71,20 +71,25 @@ def await_learning(
 
 
 @kernel()
-def send(circuit: Circuit, spikes: Spikes, senders: int, tick: int, head: int, block: Block, lanes: Lanes) -> None:
-    """Also binds the modulators that these synapses carry, active or not."""
+def carried(link: Any, block: Block, lanes: Lanes) -> tuple[Any, Any, Any]:
+    """What a spike brings a listener: a current if the synapse is active, and two modulators in any case."""
     weights, terminals = grouped(block.weights[0], lanes), grouped(block.terminals, lanes)
-    bound = grouped(block.bound[min(tick, len(block.bound) - 1)], lanes)
+    signal, m_0, m_1 = terminals[0, link.source], terminals[1, link.source], terminals[2, link.source]
+    sent = eq.dendrite(signal, weights[link.synapse], link.offset, link.transmission)
+    return eq.where(signal > 0, sent, 0.0), m_0 * link.receptor_0, m_1 * link.receptor_1
+
+
+@kernel()
+def send(circuit: Circuit, spikes: Spikes, senders: int, span: Span, tick: int, block: Block, lanes: Lanes) -> None:
+    head, bound = head_at(block, span, tick), grouped(block.bound[bound_row(block, tick)], lanes)
     for each in range(senders):
         fired, (at, end) = flags(_some(spikes.firing[each], lanes), lanes), listeners(circuit, spikes.senders[each])
         while at < end:
             link = circuit.links[at]
-            terminal, owner, slot = link.source, link.owner, link.slot
-            signal, m_0, m_1 = terminals[0, terminal], terminals[1, terminal], terminals[2, terminal]
-            sent = eq.dendrite(signal, weights[link.synapse], link.offset, link.transmission)
-            bound[0, owner] += eq.where(fired, m_0 * link.receptor_0, 0.0)
-            bound[1, owner] += eq.where(fired, m_1 * link.receptor_1, 0.0)
-            deliver(block, head, slot, eq.where(fired & (signal > 0), sent, 0.0), lanes)
+            owner, slot, (current, bound_0, bound_1) = link.owner, link.slot, carried(link, block, lanes)
+            bound[0, owner] += eq.where(fired, bound_0, 0.0)
+            bound[1, owner] += eq.where(fired, bound_1, 0.0)
+            deliver(block, head, slot, eq.where(fired, current, 0.0), lanes)
             at += uint64(1)
 
 

@@ -66,14 +66,13 @@ def _add(value: Any, sender: int, block: Block, sums: Any) -> None:
 
 @kernel()
 def _bind(circuit: Circuit, incoming: np.ndarray, owner: int, block: Block) -> None:
-    terminals, bound = grouped(block.terminals, ALL), grouped(block.bound, ALL)
-    sums_0, sums_1 = registers(_TICKS), registers(_TICKS)
+    bound, sums_0, sums_1 = grouped(block.bound, ALL), registers(_TICKS), registers(_TICKS)
     for tick in range(SPAN):
         sums_0[tick] = sums_1[tick] = 0
     for each in range(len(incoming)):
-        link, sender = circuit.links[incoming[each].by_sender], incoming[each].sender
-        _add(terminals[1, link.source] * link.receptor_0, sender, block, sums_0)
-        _add(terminals[2, link.source] * link.receptor_1, sender, block, sums_1)
+        _, bound_0, bound_1 = internal.carried(circuit.links[incoming[each].by_sender], block, ALL)
+        _add(bound_0, incoming[each].sender, block, sums_0)
+        _add(bound_1, incoming[each].sender, block, sums_1)
     for tick in range(SPAN):
         bound[tick, 0, uint64(owner)], bound[tick, 1, uint64(owner)] = sums_0[tick], sums_1[tick]
 
@@ -81,7 +80,6 @@ def _bind(circuit: Circuit, incoming: np.ndarray, owner: int, block: Block) -> N
 @kernel()
 def _deliver(circuit: Circuit, incoming: np.ndarray, block: Block, head: int) -> None:
     """The registers hold the span of the delay line that one delay reaches, and slide from the longest down."""
-    strengths, weights = grouped(block.terminals[0], ALL), grouped(block.weights[0], ALL)
     ring, row, sums = grouped(block.ring, ALL), block.line.shape[1] // WIDTH, registers(_TICKS)
     slot = np.int64(circuit.links[incoming[0].by_delay].slot)
     for tick in range(SPAN):
@@ -94,9 +92,7 @@ def _deliver(circuit: Circuit, incoming: np.ndarray, block: Block, head: int) ->
             for tick in range(SPAN - 1, 0, -1):
                 sums[tick] = sums[tick - 1]
             sums[0] = ring[place_in_ring(block, head, slot, ALL)]
-        signal = strengths[link.source]
-        sent = eq.dendrite(signal, weights[link.synapse], link.offset, link.transmission)
-        _add(eq.where(signal > 0, sent, 0.0), incoming[each].its_sender, block, sums)
+        _add(internal.carried(link, block, ALL)[0], incoming[each].its_sender, block, sums)
     for tick in range(SPAN):
         ring[place_in_ring(block, head, slot + tick * row, ALL)] = sums[tick]
 

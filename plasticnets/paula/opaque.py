@@ -17,7 +17,7 @@ def features(x: Tensor, buffers: list[Tensor], description: str, ticks: int, wid
     from plasticnets.paula.module import PAULA
 
     described = json.loads(description)
-    tensors = dict(zip(described["buffers"], buffers, strict=False))  # a pickle of 0.1.0 names fewer than it now has
+    tensors = dict(zip(described["buffers"], buffers, strict=False))  # an older pickle names fewer than it now has
     if description not in _TWINS:
         if len(_TWINS) == _MOST_TWINS:
             _TWINS.clear()

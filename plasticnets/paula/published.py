@@ -60,8 +60,8 @@ class PublishedNetwork(Network):
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Any, State]:
         arrays["links"] = arrays["links"].view(indices.LINK)[:, 0]
         arrays["incoming"] = arrays["incoming"].view(indices.INCOMING)[:, 0]
-        circuit, fan_in = (tuple(arrays[name] for name in kind._fields) for kind in (Circuit, FanIn))
-        return (circuit, FanIn(*fan_in)), self._initial(arrays)
+        circuit, fan_in = tuple(arrays[name] for name in Circuit._fields), FanIn(*map(arrays.get, FanIn._fields))
+        return (circuit, fan_in), self._initial(arrays)
 
     def _at_rest(self) -> State:
         return self.fused()[1]

@@ -32,7 +32,7 @@ def fire(
     k: Constants, span: Span, tick: int, first: int, stop: int, modulated: bool, block: Block, lanes: Lanes
 ) -> None:
     cells, current = grouped(block.cells, ALL), grouped(block.line[b.head_at(block, span, tick)], ALL)
-    fixed, bound = block.fixed, grouped(block.bound[min(tick, len(block.bound) - 1)], ALL)
+    fixed, bound = block.fixed, grouped(block.bound[b.bound_row(block, tick)], ALL)
     following = tick + 1 if tick + 1 < span.ticks else b.RECORD - 1  # the last spikes belong to the next span
     for n in range(uint64(first), uint64(stop)):
         low, high = filled(fixed[b.WINDOW_MIN], n, lanes), filled(fixed[b.WINDOW_MAX], n, lanes)

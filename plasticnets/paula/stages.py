@@ -32,17 +32,18 @@ def advance(
         first, listens = stop, stop >= ahead
         begin, end = (inputs_ahead, packed.first_of_stage[2]) if listens else (0, inputs_ahead)
         stop = vectors if listens else ahead
-        modulated = somas.is_modulated(span, first, stop, block)
         if fan_in is not None and listens and len(block.bound) > 1 and layered.is_busy(sent, first, block):
             layered.prepare(circuit, k, sent, first, block, spikes)
             sent, stop, modulated, listens = first, fan_in.layer_ends[first], True, False
             layered.receive(circuit, fan_in, first, stop, head_at(block, span, 0), block)
+        else:
+            modulated = somas.is_modulated(span, first, stop, block)
         for tick in range(span.ticks + (not span.pauses)):  # one more, in which the inputs' synapses only adapt
             end = external.in_time(packed, begin, end, span.horizon - tick, block, lanes)
             external.adapt_and_send(k, span, tick, packed, begin, end, block, lanes)
             if tick < span.ticks:
                 senders = internal.list_senders(circuit, k, sent, tick, block, spikes, lanes) if listens else 0
-                internal.send(circuit, spikes, senders, tick, head_at(block, span, tick), block, lanes)
+                internal.send(circuit, spikes, senders, span, tick, block, lanes)
                 modulated |= senders > 0
                 somas.fire(k, span, tick, first, stop, modulated, block, lanes)
                 internal.note_timing(circuit, spikes, senders, tick, block, lanes)
