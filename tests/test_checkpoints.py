@@ -148,3 +148,18 @@ with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(Syst
 print(json.dumps(["torch" in sys.modules, "numba" in sys.modules, "demo" in text.getvalue()]))
 """
     assert in_new_process(code) == [False, False, True]
+
+
+def test_an_edit_in_another_folder_reaches_a_cached_kernel(tmp_path):
+    package = tmp_path / "plasticnets"
+    (package / "near").mkdir(parents=True)
+    (package / "far/away").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    Path(checkpoint.__file__).with_name("compiled.py").copy_into(package)
+    (package / "near/uses.py").write_text(
+        "from plasticnets.compiled import kernel\nfrom plasticnets.far.away.holds import VALUE\n"
+        "@kernel()\ndef value(): return VALUE\nprint(value())"
+    )
+    for value in (1, 22):
+        (package / "far/away/holds.py").write_text(f"VALUE = {value}")
+        assert int(subprocess.check_output([sys.executable, "-m", "plasticnets.near.uses"], cwd=tmp_path)) == value

@@ -1,7 +1,6 @@
 """The one runner: it spreads runs over workers, keeps each as it finishes, and resumes."""
 
 import contextlib
-import functools
 import json
 import re
 import shutil
@@ -20,6 +19,7 @@ import plasticnets
 import plasticnets_baselines
 import plasticnets_envs
 from plasticnets.checkpoint import write_atomically
+from plasticnets.compiled import source_digest
 from plasticnets.experiments import report
 from plasticnets.experiments.declaration import Condition, Experiment, Outcome
 from plasticnets.experiments.options import Sweep
@@ -36,7 +36,8 @@ def run(name: str, experiments: Sequence[Experiment], sweep: Sweep) -> Path:
         [(c.name, c.run.__name__, c.arguments, list(e.seeds)) for c in e.conditions] for e in experiments
     ]
     declared += [[zlib.crc32(path.read_bytes()) for path in e.files] for e in experiments]
-    folder = sweep.out / f"{_slug(name)}-{_fingerprint((declared, sweep.threads, _code_digest()))[:8]}"
+    code = [source_digest(Path(each.__path__[0])) for each in (plasticnets, plasticnets_envs, plasticnets_baselines)]
+    folder = sweep.out / f"{_slug(name)}-{_fingerprint((declared, sweep.threads, code))[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     results, failures = {}, []
     try:
@@ -145,9 +146,3 @@ def _fingerprint(value: Any) -> str:
     if isinstance(value, list | tuple):
         return joblib.hash(" ".join(map(_fingerprint, value)))
     return joblib.hash(value if hasattr(value, "tobytes") else repr(value))
-
-
-@functools.cache
-def _code_digest() -> int:
-    packages = (Path(package.__path__[0]) for package in (plasticnets, plasticnets_envs, plasticnets_baselines))
-    return zlib.crc32(b"".join(path.read_bytes() for folder in packages for path in sorted(folder.rglob("*.py"))))
