@@ -12,6 +12,7 @@ def _snntorch(decay):
 
 
 def _norse(decay):
+    torch.jit.script = lambda function: function  # Norse 1.1 asks for it on import, and torch no longer has it
     from norse.torch.functional.lif_box import LIFBoxFeedForwardState, LIFBoxParameters, lif_box_feed_forward_step
 
     parameters = LIFBoxParameters(tau_mem_inv=torch.tensor(1000 * (1 - decay)))

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.timing import compare, pretty
 from plasticnets import SAPIN
 from plasticnets.experiments import control
-from plasticnets.sapin.wave import decide
+from plasticnets.sapin.grid.wave import decide
 from plasticnets_baselines.agents import Baseline
 
 TASK, STEPS, SEEDS = "CartPole-v1", 4096, 20

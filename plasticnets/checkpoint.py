@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -14,8 +14,7 @@ import safetensors.numpy
 
 FORMAT_VERSION = 1
 
-Model = TypeVar("Model")
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
@@ -60,7 +59,7 @@ def kind_of(path: FilePath) -> str:
     return _read(path)[0]["kind"]
 
 
-def load(path: FilePath, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
+def load[Model](path: FilePath, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
     """Hand the saved tree to `build`, which checks it. Whatever is wrong with the file becomes a ValueError."""
     metadata, arrays = _read(path)
     if metadata["kind"] != kind:

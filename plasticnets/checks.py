@@ -2,15 +2,14 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Concatenate
 
 import numpy as np
-
-Settings = TypeVar("Settings")
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
@@ -33,6 +32,10 @@ def integer(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {reprlib.repr(value)}")
     return int(value)
+
+
+def seed(value: Any) -> int:
+    return int(np.random.default_rng().integers(2**31)) if value is None else integer("seed", value)
 
 
 def flag(name: str, value: Any) -> bool:
@@ -65,13 +68,35 @@ def array(
     return result
 
 
-def configure(presets: Mapping[str, Settings], preset: str, overrides: Mapping[str, Any]) -> Settings:
+def keywords_of[**P](
+    arguments: Callable[P, object], presets: Mapping[str, Any]
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
+    """Give a constructor the signature of the dataclass `arguments`, for editors and `help`."""
+
+    def decorate(constructor: Any) -> Any:
+        signature = constructor.__signature__ = inspect.signature(arguments.__init__)
+        constructor.__doc__ = "The other presets have defaults of their own:\n"
+        for name, preset in presets.items():
+            own = [f"{k}={v!r}" for k, v in vars(preset).items() if v != signature.parameters[k].default]
+            constructor.__doc__ += f"\n{name}: {', '.join(own)}" if own else ""
+        return constructor
+
+    return decorate
+
+
+def configure[Settings](presets: Mapping[str, Settings], preset: str, overrides: Mapping[str, Any]) -> Settings:
     """The frozen settings of a preset, with some of them replaced."""
     one_of("preset", preset, presets)
     base: Any = presets[preset]
     for name in overrides:
-        one_of(f"setting of the {preset!r} preset", name, [field.name for field in dataclasses.fields(base)])
+        one_of(f"setting of the {preset!r} preset", name, vars(base))
     return dataclasses.replace(base, **{name: _frozen(value) for name, value in overrides.items()})
+
+
+def split[T](arguments: type[T], positional: tuple, keywords: dict[str, Any]) -> tuple[T, dict[str, Any]]:
+    """The arguments that this dataclass adds to the settings from which it derives, and the keywords that remain."""
+    own = {name: keywords.pop(name) for name in inspect.get_annotations(arguments) if name in keywords}
+    return arguments(*positional, **own), keywords
 
 
 def _frozen(value: Any) -> Any:

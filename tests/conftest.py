@@ -42,10 +42,3 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def layers_on_any_processor():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("plasticnets.paula.fused.HAS_MASK_REGISTERS", True)
-        yield

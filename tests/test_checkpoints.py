@@ -120,7 +120,7 @@ def in_new_process(code, **environment):
 USE_SAPIN = """
 import json, sys
 from plasticnets import SAPIN
-from plasticnets.sapin.wave import decide_all as kernel
+from plasticnets.sapin.grid.wave import decide_all as kernel
 SAPIN("CartPole-v1", preset="paper").predict([0, 0, 0, 0])
 stats = kernel.stats
 print(json.dumps({"torch": "torch" in sys.modules, "compiled": len(stats.cache_misses), "cache": stats.cache_path}))

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA, Classifier, SpikingDecoder, think
 from plasticnets.decoding import onednn
-from plasticnets.decoding.decoder import _Spike
+from plasticnets.decoding.leaky import Spike
 from plasticnets.experiments import training
 
 
@@ -106,7 +106,7 @@ def test_it_holds_no_passing_state(tmp_path):
         assert torch.equal(twin(x), expected)
     torch.testing.assert_close(decoder(x[:1]), expected[:1])
     torch.testing.assert_close(torch.compile(decoder, backend="eager")(x), expected)
-    torch.testing.assert_close(torch.jit.trace(decoder, x, check_trace=False)(x), expected)
+    torch.testing.assert_close(torch.export.export(decoder, (x,)).module()(x), expected)
     with torch.autocast("cpu"):
         assert decoder(x).isfinite().all()
 
@@ -114,7 +114,7 @@ def test_it_holds_no_passing_state(tmp_path):
 def test_threads_can_share_a_decoder():
     decoder, batches = SpikingDecoder(50, hidden=[256]).eval(), 3 * torch.randn(16, 64, 30, 50)
     with ThreadPoolExecutor(4) as pool:
-        assert all(map(torch.equal, list(pool.map(decoder, batches)), map(decoder, batches)))
+        assert all(map(torch.equal, list(pool.map(decoder, batches)), map(decoder, batches), strict=True))
 
 
 def test_it_standardises_features_of_any_scale():
@@ -164,6 +164,6 @@ def test_an_image_file_is_refused_by_a_model_fitted_on_other_values(shift, scale
 
 def test_the_spike_and_its_slope_are_those_of_snntorch():
     excess = torch.tensor([-3, -0.1, 0, 1e-8, 0.7, 50], requires_grad=True)
-    ours, theirs = _Spike.apply(excess), atan()(excess)
+    ours, theirs = Spike.apply(excess), atan()(excess)
     assert torch.equal(ours, theirs)
     assert torch.equal(*[torch.autograd.grad(spikes, excess, torch.arange(1.0, 7))[0] for spikes in (ours, theirs)])

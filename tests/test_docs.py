@@ -1,4 +1,6 @@
 import dataclasses
+import inspect
+import pydoc
 import re
 import runpy
 import shlex
@@ -6,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from plasticnets import cli
+from plasticnets import PAULA, SAPIN, cli
 from plasticnets.experiments.options import STUDIES
 from plasticnets.paula import settings as paula
 from plasticnets.sapin import settings as sapin
@@ -67,3 +69,15 @@ def test_the_reference_names_every_setting():
         for field in dataclasses.fields(preset)
     }
     assert not [name for name in names if f"`{name}`" not in text_of(ROOT / "docs/api.md")]
+
+
+@pytest.mark.parametrize(("model", "presets"), [(PAULA, paula.PRESETS), (SAPIN, sapin.PRESETS)])
+def test_help_shows_every_setting_with_its_type_default_and_meaning(model, presets):
+    parameters, shown = inspect.signature(model).parameters, pydoc.plain(pydoc.render_doc(model))
+    assert set(re.findall(r"^    (\w+): ", inspect.getdoc(model), re.M)) == set(parameters)
+    for name, preset in presets.items():
+        for setting, value in vars(preset).items():
+            assert str(parameters[setting]) in shown and parameters[setting].annotation is not inspect.Parameter.empty
+            assert value == parameters[setting].default or re.search(
+                rf"{name}: .*{re.escape(f'{setting}={value!r}')}", shown
+            )

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 from plasticnets import PAULA, SAPIN
-from plasticnets.sapin.grid import board_of
+from plasticnets.sapin.grid.cells import board_of
 
 GOLDEN = Path(__file__).parent / "golden"
 

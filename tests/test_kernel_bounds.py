@@ -10,8 +10,8 @@ from numba.core.dispatcher import Dispatcher
 
 from plasticnets import PAULA, SAPIN, SpikingDecoder
 from plasticnets.paula import equations
-from plasticnets.paula.lanes import WIDTH
 from plasticnets.paula.layers import Conv, Dense
+from plasticnets.paula.simd.lanes import WIDTH
 
 
 def grouped(array, lanes):
@@ -35,7 +35,6 @@ PLAIN = {
     "grouped": grouped,
     "bits": lambda flags: int(np.ravel(flags) @ 2 ** np.arange(np.size(flags))),
     "flags": lambda number, lanes: (int(number) >> np.array(lanes) & 1 == 1).squeeze(),
-    "registers": lambda rows: np.empty((len(rows), WIDTH), np.float32),
     "count_bits": np.bitwise_count,
     "filled": lambda array, at, lanes: entries(array, at, WIDTH // len(lanes)).repeat(len(lanes)),
     "taken": lambda array, indices, at: array[entries(indices, at, WIDTH // array[0].size)].ravel(),

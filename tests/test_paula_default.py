@@ -10,8 +10,8 @@ from sklearn.linear_model import RidgeClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA
-from plasticnets.paula import learning
-from plasticnets.paula.pooling import pooled, to_features
+from plasticnets.paula.competitive import learning
+from plasticnets.paula.competitive.pooling import pooled, to_features
 
 SHAPES = [(1, 28, 28), (3, 9, 14), (6, 3), (2, 1, 20), (1,), (17,)]
 

@@ -3,7 +3,7 @@
 import copy
 import multiprocessing
 import pickle
-import sys
+from functools import partial
 
 import pytest
 import torch
@@ -27,7 +27,7 @@ def test_features_depend_on_nothing_but_the_sample(extractor, digits, threads):
 
 def test_large_batches_are_taken_in_chunks(either, digits, monkeypatch):
     expected = either(digits), either.sequence(digits[:5], 3)
-    monkeypatch.setattr("plasticnets.paula.module._CHUNK_VALUES", 1)
+    monkeypatch.setattr("plasticnets.paula.drivers.CHUNK_VALUES", 1)
     x = digits.double()  # float32 needs no copy, and so no chunks
     assert torch.equal(either(x), expected[0]) and torch.equal(either.sequence(x[:5], 3), expected[1])
     pixels = (255 * digits).byte()
@@ -85,7 +85,7 @@ def test_compile_and_export_pass_through_it(either, digits):
 def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
     """No graph break means no look at a value, and so no wait for a GPU."""
     monkeypatch.setattr(
-        "plasticnets.paula.tick.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
+        "plasticnets.paula.drivers.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
     )
     compiled = PAULA(preset=either.preset, seed=1, driver="compiled").fit(digits[:20])
     assert (compiled.run(digits[:2], 20).spikes != either.run(digits[:2], 20).spikes).float().mean() < 1e-4
@@ -103,16 +103,21 @@ def test_on_a_gpu(extractor, digits):
     assert torch.equal(extractor.cpu()(x), features)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_forked_workers_do_not_hang_after_the_parent_has_run(either, digits, threads):
+def _features_in_worker(extractors, images):
+    features = []
+    for extractor in extractors:
+        torch.set_num_threads(2 if extractor.preset != "default" else 1)  # torch's own threads do not survive a fork
+        features.append(extractor(torch.stack(images)))
+    return torch.cat(features, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_of_every_start_method_after_the_parent_has_run(method, digits, threads):
     threads(2)
-    expected = either(digits)
-
-    def collate(images):
-        torch.set_num_threads(2 if either.preset != "default" else 1)  # torch's own threads do not survive a fork
-        return either(torch.stack(images))
-
-    loader = DataLoader(digits, 150, num_workers=2, collate_fn=collate, timeout=60, multiprocessing_context="fork")
+    extractors = PAULA().fit(digits[:20]), PAULA(preset="paper-dense")
+    expected, collate = torch.cat([each(digits) for each in extractors], 1), partial(_features_in_worker, extractors)
+    loader = DataLoader(digits, 150, num_workers=2, collate_fn=collate, timeout=120, multiprocessing_context=method)
     assert torch.equal(torch.cat(list(loader)), expected)
 
 
@@ -156,7 +161,7 @@ def test_a_series_in_pieces_gives_what_it_gives_whole(preset, driver):
     for _ in range(2):  # the state that is passed in is left as it was
         rest = extractor.run(x[:, 47:], state=state, modulators=modulators[:, 47:], record="features")
         assert torch.equal(torch.cat([torch.stack(stepped, 1), rest.features], 1), whole.features)
-        assert all(map(torch.equal, rest.state, whole.state))
+        assert all(map(torch.equal, rest.state, whole.state, strict=True))
 
 
 def test_bad_calls_are_refused_by_name(either, digits):

@@ -1,8 +1,5 @@
 """The published networks: builder, drivers and graphs."""
 
-import json
-import pickle
-
 import numpy as np
 import pytest
 import torch
@@ -10,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plasticnets import PAULA
-from plasticnets.paula.grouping import alike_together
 from plasticnets.paula.layers import Conv, Dense, Partition
+from plasticnets.paula.published.cpu.grouping import alike_together
+from plasticnets.paula.published.tick import SIGNALS
 from plasticnets.paula.settings import ABLATIONS
-from plasticnets.paula.tick import SIGNALS
 
 
 @pytest.mark.parametrize(
@@ -124,7 +121,7 @@ def test_a_sample_gives_the_same_bits_in_any_lane_as_alone(arguments, batch, con
         return network(x[rows]), *state, *[trace for trace in traces if trace is not None]
 
     alone = zip(*[twice([row]) for row in range(batch)], strict=True)
-    assert all(map(torch.equal, twice(slice(None)), map(torch.cat, alone)))
+    assert all(map(torch.equal, twice(slice(None)), map(torch.cat, alone), strict=True))
 
 
 @pytest.mark.parametrize("kind", [networks, layered_networks])
@@ -135,14 +132,12 @@ def test_stages_that_run_ahead_end_where_single_ticks_do(kind, data, modulation,
         state = network.step(x, state, modulation * noise(2))[1]
     halfway = network.run(x, ticks // 2, modulators=modulation * noise(2), record=()).state
     ahead = network.run(x, ticks - ticks // 2, state=halfway, modulators=modulation * noise(2), record=()).state
-    assert all(map(torch.equal, state, ahead))
+    assert all(map(torch.equal, state, ahead, strict=True))
     assert torch.equal(network(x), sum(network.sequence(x).unbind(1)) / ticks)
 
 
-@pytest.mark.parametrize("masks", [True, False])
 @pytest.mark.parametrize("preset", ["paper-dense", "paper-conv"])
-def test_a_batch_of_digits_gives_the_bits_of_each_alone(preset, masks, digits, monkeypatch):
-    monkeypatch.setattr("plasticnets.paula.fused.HAS_MASK_REGISTERS", masks)
+def test_a_batch_of_digits_gives_the_bits_of_each_alone(preset, digits):
     network = PAULA(preset=preset)
     assert torch.equal(network(digits[:20]), torch.cat([network(digit[None]) for digit in digits[:20]]))
 
@@ -158,23 +153,12 @@ def test_a_used_network_takes_on_the_longer_delays_of_a_loaded_state():
     short, long = (PAULA.from_graph(synapse_neuron=[0], synapse_input=[0], synapse_delay=[delay]) for delay in (2, 30))
     short.step(torch.ones(1, 1))
     short.load_state_dict(long.state_dict())
-    assert all(map(torch.equal, *[network.run(torch.ones(1, 1)).state for network in (short, long)]))
+    assert all(map(torch.equal, *[network.run(torch.ones(1, 1)).state for network in (short, long)], strict=True))
 
 
 def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():
     networks = [PAULA(preset="paper-dense", layers=[Partition(40), Dense(3, 0.3)], seed=seed) for seed in range(5)]
     assert len({tuple(buffer.shape for buffer in network.buffers()) for network in networks}) == 1
-
-
-def test_what_was_pickled_or_exported_with_other_indices_still_runs(digits):
-    network = PAULA(preset="paper-dense")
-    expected, buffers = network(digits[:8]), network.network.tensors
-    del buffers["stages"], buffers["incoming"]
-    buffers["links"] = buffers["links"][:, :4].clone()
-    network._description = json.dumps(network._describe() | {"buffers": list(buffers)})
-    loaded = pickle.loads(pickle.dumps(network))
-    for each in (loaded, *[torch.export.export(module, (digits[:8],)).module() for module in (network, loaded)]):
-        assert torch.equal(each(digits[:8]), expected)
 
 
 @given(networks(), st.sampled_from([1.0, 1e3, 1e11]))

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 
 import numpy as np
@@ -65,11 +66,15 @@ def test_a_stopped_or_failed_sweep_resumes_with_what_is_missing(tmp_path, troubl
     assert len(CALLS) == redone and resumed == sweep(tmp_path / "whole")[1]
 
 
-def test_workers_give_the_same_results(tmp_path):
-    folder, results = sweep(tmp_path / "two", jobs=2)
-    assert (folder / "toss/low/seed-0/process").read_text() != str(os.getpid()) and results == sweep(tmp_path / "one")[
-        1
-    ]
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_give_the_same_results_under_every_start_method(method, tmp_path):
+    multiprocessing.set_start_method(method, force=True)
+    try:
+        folder, results = sweep(tmp_path / "two", jobs=2)
+    finally:
+        multiprocessing.set_start_method(None, force=True)
+    assert (folder / "toss/low/seed-0/process").read_text() != str(os.getpid())
+    assert results == sweep(tmp_path / "one")[1]
 
 
 def test_names_stay_text(tmp_path, capsys):

@@ -8,9 +8,11 @@ from helpers import score
 
 import plasticnets_envs  # noqa: F401
 from plasticnets import SAPIN
-from plasticnets.sapin import preference, quadratic, temporal
-from plasticnets.sapin.consolidation import Roster
-from plasticnets.sapin.memory import CAPACITY, Memory, Transitions
+from plasticnets.sapin.learners.roster import Roster
+from plasticnets.sapin.search import preference
+from plasticnets.sapin.world import model as temporal
+from plasticnets.sapin.world import quadratic
+from plasticnets.sapin.world.memory import CAPACITY, Memory, Transitions
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -111,7 +113,7 @@ def test_the_model_learns_a_curved_law_despite_collisions():
     law = seen.observations + np.sin(3 * seen.observations) + 0.1 * seen.actions
     collided = np.where(np.arange(1000)[:, None] % 50 == 0, 0, law)
     model = temporal.fit(seen._replace(following=collided), np.random.default_rng(0))
-    assert np.median(temporal.errors(model, seen._replace(following=law))[:, 0]) < 1e-3
+    assert np.median(temporal.errors_of(model, seen._replace(following=law))[:, 0]) < 1e-3
 
 
 def test_an_invariant_is_found_and_restored():
@@ -160,7 +162,7 @@ def test_a_distance_to_a_goal_is_predicted_where_the_agent_has_never_been(power)
         return Transitions(observations, actions, observations + 0.1 * actions, rewards, np.zeros(300), np.arange(300))
 
     model = temporal.fit(transitions(rng.uniform(-6, 6, (300, 2)) + (8, 0)), rng)
-    assert temporal.errors(model, transitions(rng.uniform(-1, 1, (300, 2))))[:, -1].mean() < 0.05
+    assert temporal.errors_of(model, transitions(rng.uniform(-1, 1, (300, 2))))[:, -1].mean() < 0.05
 
 
 def test_a_change_is_noticed_before_any_grid_is_proven():

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plasticnets import SAPIN
-from plasticnets.sapin import paper
-from plasticnets.sapin.grid import board_of, rescaled
-from plasticnets.sapin.plasticity import migrate, migrate_to_least_variance, punish, replay
-from plasticnets.sapin.wave import decide_all
+from plasticnets.sapin.grid.cells import board_of, rescaled
+from plasticnets.sapin.grid.rules import migrate, migrate_to_least_variance, punish, replay
+from plasticnets.sapin.grid.wave import decide_all
+from plasticnets.sapin.learners import paper
 
 UP, RIGHT, DOWN, LEFT = range(4)
 NO_WHIM = NOT_RANDOM = 0.9

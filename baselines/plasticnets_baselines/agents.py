@@ -30,7 +30,7 @@ class Baseline:
         self.model = ALGORITHMS[algorithm](policy, env, seed=seed, device="cpu", **copy.deepcopy(recipe.settings))
         self.normaliser = self.model.get_vec_normalize_env()
 
-    def learn(self, total_timesteps: int) -> "Baseline":
+    def learn(self, total_timesteps: int) -> Baseline:
         self.model.learn(total_timesteps)
         return self
 
@@ -56,7 +56,7 @@ class RandomAgent:
         for offset, space in enumerate(self.spaces):
             space.seed(2 * seed + offset)
 
-    def learn(self, total_timesteps: int) -> "RandomAgent":
+    def learn(self, total_timesteps: int) -> RandomAgent:
         self.env.reset(seed=self.seed)
         for _ in range(total_timesteps):
             if any(self.env.step(self.spaces[0].sample())[2:4]):

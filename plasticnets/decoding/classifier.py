@@ -79,12 +79,13 @@ class Classifier(lightning.LightningModule):
         optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=self.hparams["weight_decay"], fused=fused)
         if not (self.hparams["one_cycle"] and 10 <= steps < math.inf):
             return optimizer
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, int(steps), pct_start=0.2, cycle_momentum=False)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
-        def share(step: int) -> float:
-            done = min((step + 1) / (steps + 1), 1.0)
-            return done / 0.2 if done < 0.2 else (1 + math.cos(math.pi * (done - 0.2) / 0.8)) / 2
-
-        return [optimizer], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimizer, share), "interval": "step"}]
+    def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
+        for schedule in saved.get("lr_schedulers", ()):  # a run that resumes may be longer, and keeps its own plan
+            for name in schedule.keys() - {"last_epoch"}:
+                del schedule[name]
 
     def parts(self) -> tuple[PAULA, SpikingDecoder]:
         """The extractor and the decoder."""

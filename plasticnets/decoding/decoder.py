@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
-from plasticnets.decoding.leaky import _Spike, fire  # pickles of 0.1.0 look for `_Spike` here
+from plasticnets.decoding.leaky import Spike, fire
 from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
@@ -61,7 +61,7 @@ class SpikingDecoder(nn.Module):
             if seed is not None:
                 torch.default_generator.manual_seed(checks.integer("seed", seed))
             self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
-        self.neuron = snntorch.Leaky(self.beta, spike_grad=_Spike.apply)
+        self.neuron = snntorch.Leaky(self.beta, spike_grad=Spike.apply)
         # snnTorch lists every neuron globally, which leaks it and lets `utils.reset` of another network reach it.
         snntorch.SpikingNeuron.instances.remove(self.neuron)
         self.register_buffer("moments", torch.zeros(2, self.in_features))
@@ -118,7 +118,7 @@ class SpikingDecoder(nn.Module):
         signal = torch.addcmul(-self.scaling[0] * self.scaling[1], features.to(self.scaling.dtype), self.scaling[1])
         if not (self.training and self.dropout):
             return signal
-        # One random byte a feature, the same at every tick: several times quicker than torch's dropout.
+        # One random byte a feature, the same at every tick: torch's dropout would add a quarter to a training step.
         words = torch.randint(-(2**63), 2**63 - 1, (len(signal), width // 8 + 1), device=signal.device)
         lost = round(self.dropout * 256)
         mask = (words.view(torch.uint8) >= lost).view(torch.uint8).to(signal.dtype).mul_(256 / (256 - lost))[:, :width]

@@ -10,7 +10,7 @@ from plasticnets.paula.module import PAULA
 def read_for(extractor: PAULA, path: FilePath) -> np.ndarray:
     """The image as this extractor takes it, if it was fitted on plain pixels."""
     if extractor.preset == "default":
-        mean, variance = extractor.network.moments
+        mean, variance = extractor.network.tensors["moments"]
         if (variance > mean * (1 - mean) + 1e-3).any():  # which no values from 0 to 1 can have
             raise ValueError(
                 "the extractor was fitted on values outside 0 to 1, so an image file's pixels would mislead it: "

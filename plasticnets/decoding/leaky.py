@@ -22,7 +22,7 @@ def _slope(excess: Any, pi: Any = np.pi, one: Any = 1) -> Any:
     return one / (scaled * scaled + one)
 
 
-class _Spike(torch.autograd.Function):
+class Spike(torch.autograd.Function):
     """A step with the arctangent's slope, as snnTorch's ATan gives, but quicker, and it pickles."""
 
     @staticmethod
@@ -93,7 +93,7 @@ def fire(neuron: Any, currents: Tensor, ticks: int, membrane: Tensor) -> tuple[T
     compiling = torch.compiler.is_compiling()
     plain = currents.is_cpu and currents.dtype is membrane.dtype is neuron.beta.dtype is torch.float32
     with contextlib.nullcontext() if compiling else _NEURON_IN_USE:
-        if plain and not (compiling or torch.jit.is_tracing()):
+        if plain and not compiling:
             return _AllTicks.apply(neuron, currents, ticks, membrane)
         spikes, membranes = _tick_through(neuron, currents, ticks, membrane)
     return spikes, membranes[-1]

@@ -19,7 +19,7 @@ from plasticnets.experiments.declaration import Condition, Experiment, Measure, 
 from plasticnets.experiments.evaluation import returns_of
 from plasticnets.experiments.options import Control
 from plasticnets.sapin.agent import SAPIN
-from plasticnets.sapin.driving import make_env
+from plasticnets.sapin.env.stepping import make_env
 from plasticnets_baselines.agents import ALGORITHMS, Baseline, RandomAgent
 from plasticnets_baselines.zoo import RECIPES
 

@@ -2,7 +2,6 @@
 
 import io
 import shlex
-import time
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,8 @@ from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from torch.utils.tensorboard import SummaryWriter
 
 from plasticnets.experiments.declaration import Experiment, Measure, Outcome
 from plasticnets.experiments.statistics import estimate
@@ -82,22 +80,18 @@ def print_directions(folder: Path) -> None:
 
 
 def write_tensorboard(place: Path, outcome: Outcome) -> None:
-    values = [
-        (step, Summary.Value(tag=tag, simple_value=value))
-        for tag, curve in outcome.curves.items()
-        for step, value in curve
-    ]
-    values += [
-        (0, Summary.Value(tag=f"result/{name}", simple_value=value))
-        for name, value in outcome.measures.items()
-        if value is not None
-    ]
-    for name, content in outcome.files.items():
-        if Path(name).suffix in (".png", ".gif"):
-            width, height = Image.open(io.BytesIO(content)).size
-            image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=content)
-            values.append((0, Summary.Value(tag=f"pictures/{Path(name).stem}", image=image)))
-    writer = EventFileWriter(str(place), max_queue_size=1000)
-    for step, value in values:
-        writer.add_event(Event(wall_time=time.time(), step=step, summary=Summary(value=[value])))
-    writer.close()
+    results = {f"result/{name}": [(0, value)] for name, value in outcome.measures.items() if value is not None}
+    with SummaryWriter(place, max_queue=1000) as writer:
+        for tag, curve in (outcome.curves | results).items():
+            for step, value in curve:
+                writer.add_scalar(tag, value, step)
+        for name, content in outcome.files.items():
+            if Path(name).suffix in (
+                ".png",
+                ".gif",
+            ):  # as they are: add_image takes no GIF, and add_video needs moviepy
+                width, height = Image.open(io.BytesIO(content)).size
+                image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=content)
+                writer.file_writer.add_summary(
+                    Summary(value=[{"tag": f"pictures/{Path(name).stem}", "image": image}]), 0
+                )

@@ -20,7 +20,7 @@ from plasticnets.paula.module import PAULA
 from plasticnets.plots import classes, paula, sapin
 from plasticnets.plots.rendering import png
 from plasticnets.sapin.agent import SAPIN
-from plasticnets.sapin.driving import make_env
+from plasticnets.sapin.env.stepping import make_env
 from plasticnets.terminal import printable
 
 MODELS: dict[str, Any] = {"SAPIN": SAPIN, "PAULA": PAULA, "SpikingDecoder": SpikingDecoder, "Classifier": Classifier}

@@ -9,8 +9,8 @@ from numba.extending import overload, register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from plasticnets.compiled import kernel
-from plasticnets.paula.lanes import llvm_function, lower
 from plasticnets.paula.settings import NeuronSettings, PaperSettings
+from plasticnets.paula.simd.lanes import llvm_function, lower
 
 NEVER = 1e9  # ticks since the last spike, for a neuron that has not fired
 
@@ -149,7 +149,8 @@ def shortening(window: Values, low: Values, high: Values) -> Values:
 
 @equation
 def dendrite(signal: Values, weight: Values, offset: Values, transmission: Values) -> Values:
-    return signal * (weight + offset) * transmission
+    """The current that a synapse delivers, of an input or a spike. Only a positive signal makes it active."""
+    return at_least(signal, 0.0) * (weight + offset) * transmission
 
 
 @equation

@@ -1,6 +1,5 @@
 """PAULA as a torch module: the door through which all input passes."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Iterable
@@ -11,18 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
-from plasticnets.paula import opaque, topology
+from plasticnets.paula import torch_op
+from plasticnets.paula.base import Network
 from plasticnets.paula.batches import batches_of
-from plasticnets.paula.competitive import CompetitiveNetwork
-from plasticnets.paula.layers import LAYERS
-from plasticnets.paula.published import PublishedNetwork
-from plasticnets.paula.settings import MAX_TICKS, PRESETS, DefaultSettings, PaperSettings
+from plasticnets.paula.blueprint import Blueprint
+from plasticnets.paula.competitive.network import CompetitiveNetwork
+from plasticnets.paula.drivers import CHUNK_VALUES
+from plasticnets.paula.published.graph import ARRAYS
+from plasticnets.paula.settings import MAX_TICKS, PRESETS, Arguments
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
 MAX_INPUT_SIZE = 2**24
 MAX_RESULT_VALUES = 2**32  # 16 GiB
-_CHUNK_VALUES = 2**22  # samples are taken in chunks of about this many values, so that working memory stays flat
-_NO_MODULATORS = torch.zeros(1, 1, 2, dtype=torch.float32, device="cpu")
 
 
 class Trace(NamedTuple):
@@ -41,47 +40,55 @@ class Trace(NamedTuple):
 class PAULA(nn.Module):
     """Spiking neurons as a feature extractor, with buffers and no parameters.
 
-    `input_shape` is (channels, height, width), (height, width) or (n,). `preset` is "default", "paper-neuron",
-    "paper-dense" or "paper-conv"; other keywords replace single settings of it.
+    Args:
+        input_shape: (channels, height, width), (height, width) or (n,).
+        preset: "default", "paper-neuron", "paper-dense" or "paper-conv". Other keywords replace single settings of it.
+        seed: Decides the first weights. None draws one.
+        graph: The arrays of a paper-* network, in place of `layers`. See `from_graph`.
+        ticks: How long a constant input is shown.
+        cooldown: The ticks after a spike in which a neuron cannot fire.
+        tau: The soma's time constant, in ticks.
+        gamma: The share of each modulator's state that a tick keeps.
+        r_sensitivity: How each modulator moves the resting threshold.
+        eta_post: The synapses' learning rate.
+        ablations: Parts to switch off: "frozen_weights" and, in paper-*, "frozen_window", "frozen_thresholds",
+            "no_retrograde" and "no_stdp".
+        driver: "auto" is fused on the CPU and compiled on CUDA, "torch" the eager tick, "compiled" its torch.compile.
+        maps: Default preset. The number of filters; None is 64 for images and 512 for vectors.
+        kernel_size: Default preset. The side of a patch.
+        pooled_size: Default preset. The side of the grid of pools.
+        inhibition: Default preset. The multiple of the mean positive current that each neuron loses.
+        layers: paper-*. A list of Partition, Dense and Conv, from `plasticnets.paula.layers`.
+        read_layers: paper-*. The indices of the layers that give features; None is all.
+        terminals: paper-*. How many each neuron has.
+        input_gain: paper-*. A factor on the input.
+        attenuation: paper-*. The share of a signal that survives each tick of its delay.
+        rate_decay: paper-*. The share of the mean rate that a tick keeps.
+        eta_retro: paper-*. The terminals' learning rate.
+        b_sensitivity: paper-*. How each modulator moves the threshold just after a spike.
+        window_sensitivity: paper-*. How each modulator moves the window of plasticity.
+        rule: paper-*. The synapses' rule, "multiplicative" or "error_correcting".
     """
 
-    network: Any
-
-    def __init__(
-        self,
-        input_shape: tuple[int, ...] = (1, 28, 28),
-        *,
-        preset: str = "default",
-        seed: int | None = 0,
-        graph: dict[str, Any] | None = None,
-        **settings: Any,
-    ) -> None:
+    @checks.keywords_of(Arguments, PRESETS)
+    def __init__(self, *positional: Any, **keywords: Any) -> None:
         super().__init__()
-        self.input_shape = tuple(checks.array("input_shape", input_shape, (None,), np.int64, 1).tolist())
+        given, settings = checks.split(Arguments, positional, keywords)
+        self.input_shape = tuple(checks.array("input_shape", given.input_shape, (None,), np.int64, 1).tolist())
         checks.integer("the length of input_shape", len(self.input_shape), 1, 3)
         self.input_size = checks.integer("the size of input_shape", math.prod(self.input_shape), 1, MAX_INPUT_SIZE)
-        self.preset, self.settings = preset, checks.configure(PRESETS, preset, settings)
-        self.seed = int(np.random.default_rng().integers(2**31)) if seed is None else checks.integer("seed", seed)
-        if isinstance(self.settings, PaperSettings):
-            rng = np.random.default_rng(self.seed)
-            graph = topology.stack(self.settings, self.input_shape, rng) if graph is None else graph
-            self.network = PublishedNetwork(self.settings, self.input_size, graph, rng)
-        elif isinstance(self.settings, DefaultSettings) and graph is None:
-            self.network = CompetitiveNetwork(self.settings, self.input_shape, self.seed)
-        else:
-            raise ValueError("a graph needs a paper-* preset: use PAULA.from_graph")
-        self.out_features: int = self.network.out_features
-        self.neurons: int = self.network.neurons
-        self._description = json.dumps(self._describe() | {"buffers": list(self.network.tensors)})
-
-    @property
-    def _network(self) -> Any:
-        return self._modules["network"]  # several times quicker than the attribute
+        self.preset, self.settings = given.preset, checks.configure(PRESETS, given.preset, settings)
+        self.seed = checks.seed(given.seed)
+        self._blueprint = Blueprint(self.input_shape, self.preset, self.seed, self.settings)
+        self.network = self._blueprint.build(given.graph)
+        self.out_features, self.neurons = self.network.out_features, self.network.neurons
+        described = self._blueprint.describe() | {"buffers": list(self.network.tensors)}
+        self._description = json.dumps(described, default=np.generic.item)
 
     @classmethod
     def from_graph(cls, input_shape: tuple[int, ...] | None = None, **arrays_and_settings: Any) -> Self:
-        """Any network of published neurons. The arrays are those of `topology.ARRAYS`; missing ones are drawn."""
-        graph = {name: arrays_and_settings.pop(name) for name in topology.ARRAYS if name in arrays_and_settings}
+        """Any network of published neurons. The arrays are those of `ARRAYS`; missing ones are drawn."""
+        graph = {name: arrays_and_settings.pop(name) for name in ARRAYS if name in arrays_and_settings}
         if input_shape is None:
             sources = checks.array("synapse_input", graph.get("synapse_input", []), (None,), np.int64)
             input_shape = (int(sources.max(initial=0)) + 1,)
@@ -98,41 +105,32 @@ class PAULA(nn.Module):
 
     def _learn(self, data: Any, afresh: bool) -> Self:
         if isinstance(self.network, CompetitiveNetwork):
-            batches = batches_of(data, min(512, 1 + _CHUNK_VALUES // self.input_size))
-            self.network.learn((self._checked(self._series(batch)[0].cpu()).numpy() for batch in batches), afresh)
+            batches = batches_of(data, min(512, 1 + CHUNK_VALUES // self.input_size))
+            self.network.learn(
+                (self.network.checked(self._series(batch)[0].cpu()).numpy() for batch in batches), afresh
+            )
         return self
 
     def forward(self, x: Tensor) -> Tensor:
         """A summary over time, (batch, out_features), of (batch, *input_shape) or (batch, ticks, *input_shape)."""
-        return self._features(x, None, "summary")
+        return self._features(x, None, False)
 
     def sequence(self, x: Tensor, ticks: int | None = None) -> Tensor:
         """The features at each tick, (batch, ticks, out_features)."""
-        return self._features(x, ticks, "features")
+        return self._features(x, ticks, True)
 
-    def _features(self, x: Tensor, ticks: int | None, kind: str) -> Tensor:
+    def _features(self, x: Tensor, ticks: int | None, each_tick: bool) -> Tensor:
         series, ticks = self._series(x, ticks)
-        network, width = self._network, self.out_features
+        network: Network = self.network
+        width = self.out_features
         if torch.compiler.is_compiling():
-            buffers = list(network.buffers())
-            return opaque.features(x.detach(), buffers, self._description, ticks, width, kind == "features")
-        shape = (len(series), ticks, width) if kind == "features" else (len(series), width)
-        checks.integer("the number of values in the result", math.prod(shape), 0, MAX_RESULT_VALUES)
-        modulators = self._modulators(None, series, ticks)
-        values_a_sample = series.shape[1] * self.input_size + network.working_size(series)
-        chunk = max(torch.get_num_threads(), _CHUNK_VALUES // (values_a_sample + math.prod(shape[1:])))
-        ready = network.is_fused(series) and series.dtype is torch.float32 and series.is_contiguous()  # needs no copy
-
-        def simulated(part: Tensor) -> Tensor:
-            return network.simulate(self._checked(part), modulators, ticks, None, (kind,), False)[0][kind]
-
-        if ready or len(series) <= chunk:
-            return network.finished(simulated(series))
-        # NumPy asks for huge pages, and wakes none of torch's threads, which would go on spinning beside ours.
-        result: Any = np.empty(shape, np.float32) if series.is_cpu else modulators.new_empty(shape)
-        for first in range(0, len(series), chunk):
-            result[first : first + chunk] = simulated(series[first : first + chunk])
-        return network.finished(torch.as_tensor(result, device=series.device))
+            return torch_op.features(
+                series.detach(), list(network.tensors.values()), self._description, ticks, width, each_tick
+            )
+        checks.integer(
+            "the number of values in the result", len(series) * width * ticks**each_tick, 0, MAX_RESULT_VALUES
+        )
+        return network.features(series, ticks, each_tick)
 
     def run(
         self,
@@ -159,24 +157,16 @@ class PAULA(nn.Module):
             checks.one_of("name in record", name, offered)
         width = sum(self.out_features if name == "features" else self.neurons for name in names)
         checks.integer("the number of recorded values", len(series) * ticks * width, 0, MAX_RESULT_VALUES)
-        traces, state = self._advance(series, ticks, state, modulators, names)
+        traces, state = self.network.advance(series, self._modulators(modulators, series, ticks), ticks, state, names)
         return Trace(state, **traces)
 
     def step(self, x: Tensor, state: Any = None, modulators: Tensor | None = None) -> tuple[Tensor, Any]:
         """One tick of a stream: the features, (batch, out_features), and the state to pass to the next call."""
         if torch.compiler.is_compiling():
             return torch.compiler.disable(self.step)(x, state, modulators)
-        traces, state = self._advance(self._series(x, 1)[0], 1, state, modulators, ("features",))
+        series = self._series(x, 1)[0]
+        traces, state = self.network.advance(series, self._modulators(modulators, series, 1), 1, state, ("features",))
         return traces["features"].squeeze_(1), state
-
-    def _advance(self, series: Tensor, ticks: int, state: Any, modulators: Any, record: tuple[str, ...]) -> Any:
-        network = self._network
-        modulators = self._modulators(modulators, series, ticks)
-        state = None if state is None else network.checked_state(state, series.shape[0], series.device)
-        traces, state = network.simulate(self._checked(series), modulators, ticks, state, record, True)
-        if "features" in traces:
-            network.finished(traces["features"])
-        return traces, state
 
     def _series(self, x: Any, ticks: int | None = None) -> tuple[Tensor, int]:
         """`x` as (batch, ticks or 1, input size), and the number of ticks to run."""
@@ -193,19 +183,11 @@ class PAULA(nn.Module):
             raise ValueError(f"input of shape {shape} is a series of {shape[1]} ticks, not {ticks or 'one or more'}")
         return x.reshape(*shape[:2], self.input_size), shape[1]
 
-    def _checked(self, series: Tensor) -> Tensor:
-        series = as_float(series)
-        check_values("input", series, self._network.signed)
-        return series
-
-    def _modulators(self, given: Any, series: Tensor, ticks: int) -> Tensor:
+    def _modulators(self, given: Any, series: Tensor, ticks: int) -> Tensor | None:
         """(batch or 1, ticks or 1, 2)"""
-        device = self._network.device
-        if series.device != device:
-            raise ValueError(f"input is on {series.device}, and the network on {device}")
         if given is None:
-            return _NO_MODULATORS if series.is_cpu else _NO_MODULATORS.to(device)
-        values, batch = as_float(as_tensor("modulators", given)).to(device), len(series)
+            return None
+        values, batch = as_float(as_tensor("modulators", given)).to(series.device), len(series)
         if values.shape not in ((2,), (batch, 2), (batch, ticks, 2), (1, ticks, 2)):
             raise ValueError(
                 f"modulators must have shape (2,), ({batch}, 2) or ({batch}, {ticks}, 2), not {tuple(values.shape)}"
@@ -216,37 +198,27 @@ class PAULA(nn.Module):
     @property
     def graph(self) -> dict[str, np.ndarray]:
         """A copy of a paper-* network's arrays, as `from_graph` takes them."""
-        return {name: getattr(self.network, name).cpu().numpy().copy() for name in topology.ARRAYS}
+        return {name: self.network.tensors[name].cpu().numpy().copy() for name in ARRAYS}
 
     @property
     def filters(self) -> Tensor:
         """The default preset's filters, (maps, channels, size, size)."""
-        network = self.network
+        network: Any = self.network
         size, channels = network.kernel_size, network.image_shape[0]
         return network.filters.T.reshape(network.maps, -1, size, size)[:, :channels].clone()
 
     def extra_repr(self) -> str:
         return f"{self.input_shape}, preset={self.preset!r}, neurons={self.neurons}, out_features={self.out_features}"
 
-    def _describe(self) -> dict[str, Any]:
-        settings = dataclasses.asdict(self.settings)
-        if isinstance(self.settings, PaperSettings):
-            settings["layers"] = [
-                [type(layer).__name__, *map(_plain, dataclasses.astuple(layer))] for layer in self.settings.layers
-            ]
-        return {"input_shape": self.input_shape, "preset": self.preset, "seed": self.seed, "settings": settings}
-
     def state(self) -> dict[str, Any]:
         """What `save` writes and `restore` reads."""
-        return self._describe() | {"arrays": arrays_of(self.network)}
+        return self._blueprint.describe() | {"arrays": arrays_of(self.network)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        settings, graph = dict(state["settings"]), None
-        if "layers" in settings:
-            settings["layers"] = [LAYERS[name](*arguments) for name, *arguments in settings["layers"]]
-            graph = {name: state["arrays"][name] for name in topology.ARRAYS}
-        module = cls(state["input_shape"], preset=state["preset"], seed=state["seed"], graph=graph, **settings)
+        input_shape, preset, seed, settings = Blueprint.read(state)
+        graph = None if preset == "default" else {name: state["arrays"][name] for name in ARRAYS}
+        module = cls(input_shape, preset=preset, seed=seed, graph=graph, **vars(settings))
         if graph is None:
             load_arrays(module.network, state["arrays"])
         return module
@@ -257,7 +229,3 @@ class PAULA(nn.Module):
     @classmethod
     def load(cls, path: checkpoint.FilePath) -> Self:
         return checkpoint.load(path, "PAULA", cls.restore)
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value

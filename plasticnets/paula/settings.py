@@ -1,6 +1,7 @@
 """PAULA's settings and presets."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from plasticnets import checks
 from plasticnets.paula.layers import Conv, Dense, Layer, Partition
@@ -9,7 +10,7 @@ ABLATIONS = ("frozen_window", "frozen_thresholds", "frozen_weights", "no_retrogr
 MAX_TICKS = 100_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NeuronSettings:
     """What all presets share."""
 
@@ -36,7 +37,7 @@ class NeuronSettings:
         checks.one_of("driver", self.driver, ("auto", "torch", "compiled"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PaperSettings(NeuronSettings):
     layers: tuple[Layer, ...] = ()
     read_layers: tuple[int, ...] | None = None
@@ -66,13 +67,13 @@ class PaperSettings(NeuronSettings):
         checks.one_of("rule", self.rule, ("multiplicative", "error_correcting"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DefaultSettings(NeuronSettings):
     ticks: int = 40
     cooldown: int = 2
     tau: float = 10.0
     eta_post: float = 0.01
-    maps: int | None = None  # 64 for images, 512 for vectors
+    maps: int | None = None
     kernel_size: int = 5
     pooled_size: int = 6
     inhibition: float = 2.0
@@ -87,6 +88,17 @@ class DefaultSettings(NeuronSettings):
         checks.number("inhibition", self.inhibition, 0, 3)
         for ablation in self.ablations:
             checks.one_of("ablation of the default preset", ablation, ("frozen_weights",))
+
+
+@dataclass(frozen=True)
+class Arguments(DefaultSettings, PaperSettings):
+    """All that `PAULA` takes. Its docstring says what each means."""
+
+    input_shape: tuple[int, ...] = (1, 28, 28)
+    _: KW_ONLY
+    preset: str = "default"
+    seed: int | None = 0
+    graph: dict[str, Any] | None = None
 
 
 PRESETS: dict[str, NeuronSettings] = {

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from plasticnets.plots.rendering import BLUE, ORANGE, SIGNED, VERMILION, axes, colour_bar, dots, gif
 
 if TYPE_CHECKING:
-    from plasticnets.sapin.grid import Grid
-    from plasticnets.sapin.wave import Wave
+    from plasticnets.sapin.grid.cells import Grid
+    from plasticnets.sapin.grid.wave import Wave
 
 _SIDES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 
 
-def _board(network: "Grid", ax: Axes | None, title: str, sources: str = "input") -> tuple[Axes, float]:
+def _board(network: Grid, ax: Axes | None, title: str, sources: str = "input") -> tuple[Axes, float]:
     """The empty places, and a frame around each input and output. Also returns the area of a cell's marker."""
     width, height = network.size
     ax = axes(
@@ -37,7 +37,7 @@ def _legend(ax: Axes, area: float) -> None:
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, markerscale=7 / area**0.5, frameon=False)
 
 
-def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
+def strengths(network: Grid, ax: Axes | None = None) -> Axes:
     """Each cell's four strengths, as triangles that point the way they send."""
     ax, area = _board(network, ax, "Directional strengths")
     senders = slice(network.processing.stop)
@@ -59,7 +59,7 @@ def strengths(network: "Grid", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def firing_order(network: "Grid", wave: "Wave", ax: Axes | None = None, punishment: bool = False) -> Axes:
+def firing_order(network: Grid, wave: Wave, ax: Axes | None = None, punishment: bool = False) -> Axes:
     """Each cell's activation in a wave, numbered in the order in which the cells became active."""
     title, sources = ("A punishment wave", "epicentre") if punishment else ("A wave, in firing order", "input")
     ax, area = _board(network, ax, title, sources)
@@ -73,7 +73,7 @@ def firing_order(network: "Grid", wave: "Wave", ax: Axes | None = None, punishme
     return ax
 
 
-def migrations(before: np.ndarray, network: "Grid", ax: Axes | None = None) -> Axes:
+def migrations(before: np.ndarray, network: Grid, ax: Axes | None = None) -> Axes:
     """Arrows from the positions `before` to where the cells are now."""
     ax, area = _board(network, ax, "Migrations")
     cells = network.processing
@@ -85,7 +85,7 @@ def migrations(before: np.ndarray, network: "Grid", ax: Axes | None = None) -> A
     return ax
 
 
-def animation(network: "Grid", moments: Iterable[tuple["Wave", np.ndarray | None]]) -> bytes:
+def animation(network: Grid, moments: Iterable[tuple[Wave, np.ndarray | None]]) -> bytes:
     """A GIF of each wave beside the environment's picture at that step."""
 
     def figures() -> Iterator[Figure]:

@@ -5,44 +5,64 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space
 from tqdm import tqdm
 
 from plasticnets import checkpoint, checks
-from plasticnets.sapin.default import DefaultLearner
-from plasticnets.sapin.driving import Driver
-from plasticnets.sapin.grid import Grid
-from plasticnets.sapin.interaction import Interaction
-from plasticnets.sapin.paper import PaperLearner
-from plasticnets.sapin.settings import PRESETS, DefaultSettings
-from plasticnets.sapin.spaces import Codec, restore_space, space_state
-from plasticnets.sapin.trials import TrialLearner
-from plasticnets.sapin.wave import Wave, book_influx, decide, decide_all, new_wave
+from plasticnets.sapin.base import Learner
+from plasticnets.sapin.env.spaces import Codec, restore_space, space_state
+from plasticnets.sapin.env.stepping import Driver
+from plasticnets.sapin.env.transitions import Interaction
+from plasticnets.sapin.grid.cells import Grid
+from plasticnets.sapin.grid.wave import Wave, book_influx, decide, decide_all, new_wave
+from plasticnets.sapin.learners.default import DefaultLearner
+from plasticnets.sapin.learners.paper import PaperLearner
+from plasticnets.sapin.learners.trials import TrialLearner
+from plasticnets.sapin.settings import PRESETS, Arguments, DefaultSettings, PaperSettings
+
+
+def _learner_for(settings: DefaultSettings | PaperSettings, codec: Codec, rng: np.random.Generator) -> Learner:
+    if isinstance(settings, PaperSettings):
+        return PaperLearner(settings, codec, rng)
+    return DefaultLearner(settings, codec, rng) if settings.temporal_model else TrialLearner(settings, codec, rng)
 
 
 class SAPIN:
     """A grid of cells that learns to act without gradients.
 
-    Give it `env` (an id, a Gymnasium env or vector env, or an SB3 VecEnv), or the two spaces for a loop of your own.
-    `preset` is "default" or "paper"; other keywords replace single settings of it.
+    Args:
+        env: An id, a Gymnasium env or vector env, or an SB3 VecEnv.
+        observation_space: With `action_space`, in place of `env`, for a loop of your own.
+        action_space: Discrete, or a bounded Box.
+        preset: "default" or "paper". Other keywords replace single settings of it.
+        seed: Decides all that is random, in the environment too. None draws one.
+        tensorboard_log: A folder for TensorBoard's logs.
+        verbose: 1 prints a table after each episode.
+        grid_size: Width and height. None fits the grid to the spaces.
+        cells: The number of processing cells. None fills 60% of the free places, or 40% in the paper preset.
+        input_positions: A list of (x, y). None is the left edge.
+        output_positions: A list of (x, y). None is the right edge.
+        wave: Whether an active cell sends "once", or in every round: "repeat".
+        learning_rate: The step of the synaptic rule.
+        synaptic_rule: Whether cells adapt their strengths and expectations to their prediction error.
+        migration: Whether cells move towards or away from what feeds them.
+        preference: Default preset. "reward", "stay", "finish", or a set point with None for values that do not matter.
+        imagination: Default preset. At most about this many imagined steps for each real one.
+        temporal_model: Default preset. False tries each proposal in a real episode: a control.
+        policy: Default preset. "linear" puts a linear policy in the place of the "grid": a control.
+        observation_scale: Paper preset. What each observed value is divided by. None takes running statistics.
+        punishment: Paper preset. "none", on "failure", or "both" for the probabilistic one as well.
+        move_rule: Paper preset. "desire" or "least-variance".
+        auto_lock: Paper preset. Whether to lock at the first episode that reaches the time limit.
+        redraw: Paper preset. A new random grid each episode: a control.
     """
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        observation_space: Space | None = None,
-        action_space: Space | None = None,
-        preset: str = "default",
-        seed: int | None = None,
-        tensorboard_log: checkpoint.FilePath | None = None,
-        verbose: int = 0,
-        **settings: Any,
-    ) -> None:
-        self.preset, self.settings = preset, checks.configure(PRESETS, preset, settings)
-        self.seed = int(np.random.default_rng().integers(2**31)) if seed is None else checks.integer("seed", seed)
-        self.tensorboard_log, self.verbose = tensorboard_log, verbose
-        self._driver = None if env is None else Driver(env, self.seed)
+    @checks.keywords_of(Arguments, PRESETS)
+    def __init__(self, *positional: Any, **keywords: Any) -> None:
+        given, settings = checks.split(Arguments, positional, keywords)
+        self.preset, self.settings = given.preset, checks.configure(PRESETS, given.preset, settings)
+        self.seed, self.tensorboard_log, self.verbose = checks.seed(given.seed), given.tensorboard_log, given.verbose
+        observation_space, action_space = given.observation_space, given.action_space
+        self._driver = None if given.env is None else Driver(given.env, self.seed)
         if self._driver is not None:
             if observation_space is not None or action_space is not None:
                 raise ValueError("give either env, or observation_space and action_space, not both")
@@ -54,10 +74,7 @@ class SAPIN:
         self._codec = Codec(observation_space, action_space)
         # A stream apart from the environment's, which gets the same seed.
         self._rng = np.random.default_rng([self.seed, 1])
-        learner: Any = PaperLearner
-        if isinstance(self.settings, DefaultSettings):
-            learner = DefaultLearner if self.settings.temporal_model else TrialLearner
-        self._learner = learner(self.settings, self._codec, self._rng)
+        self._learner = _learner_for(self.settings, self._codec, self._rng)
         self._interaction = Interaction(self._codec, self._learner)
         self._logger: Any = None
         self._driven_to = -1  # the step count at which `learn` last stopped
@@ -143,7 +160,7 @@ class SAPIN:
         if self._logger is None and self.tensorboard_log is not None:
             self._open_logger(tb_log_name)
         if callback is not None:
-            from plasticnets.sapin.reporting import Hooks
+            from plasticnets.sapin.sb3 import Hooks
 
             hooks = Hooks(self, callback, goal)
         with tqdm(total=steps, unit="step", disable=not progress_bar) as bar:
@@ -201,7 +218,7 @@ class SAPIN:
         return self._logger
 
     def _open_logger(self, name: str) -> None:
-        from plasticnets.sapin.reporting import new_logger
+        from plasticnets.sapin.sb3 import new_logger
 
         self._logger = new_logger(self.verbose, self.tensorboard_log, name)
 

@@ -1,18 +1,21 @@
 """SAPIN's settings and presets."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from plasticnets import checks
+from plasticnets.checkpoint import FilePath
 
 MAX_SIDE = 256
 MAX_CELLS = 4096
 
-Places = tuple[tuple[int, int], ...]
+type Places = tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GridSettings:
     """What both presets share. A setting left at None follows from the spaces."""
 
@@ -39,7 +42,7 @@ class GridSettings:
         checks.flag("migration", self.migration)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PaperSettings(GridSettings):
     observation_scale: tuple[float, ...] | None = None
     punishment: str = "none"
@@ -57,7 +60,7 @@ class PaperSettings(GridSettings):
         checks.flag("redraw", self.redraw)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DefaultSettings(GridSettings):
     wave: str = "once"
     preference: str | tuple[float | None, ...] | None = None
@@ -78,4 +81,18 @@ class DefaultSettings(GridSettings):
         checks.one_of("policy", self.policy, ("grid", "linear"))
 
 
-PRESETS: dict[str, GridSettings] = {"default": DefaultSettings(), "paper": PaperSettings()}
+@dataclass(frozen=True)
+class Arguments(DefaultSettings, PaperSettings):
+    """All that `SAPIN` takes. Its docstring says what each means."""
+
+    env: Any = None
+    _: KW_ONLY
+    observation_space: Space | None = None
+    action_space: Space | None = None
+    preset: str = "default"
+    seed: int | None = None
+    tensorboard_log: FilePath | None = None
+    verbose: int = 0
+
+
+PRESETS: dict[str, DefaultSettings | PaperSettings] = {"default": DefaultSettings(), "paper": PaperSettings()}

@@ -13,8 +13,8 @@ from plasticnets.experiments.evaluation import returns_of
 from plasticnets.plots import sapin
 from plasticnets.plots.rendering import png
 from plasticnets.sapin.agent import SAPIN
-from plasticnets.sapin.paper import EPICENTRES
-from plasticnets.sapin.plasticity import punish
+from plasticnets.sapin.grid.rules import punish
+from plasticnets.sapin.learners.paper import EPICENTRES
 from plasticnets_envs import PoleDanger
 
 TASK, FULL_EPISODE, THRESHOLD = "CartPole-v1", 500, 475

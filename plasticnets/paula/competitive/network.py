@@ -1,0 +1,158 @@
+"""The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from plasticnets import checks
+from plasticnets.paula import equations as eq
+from plasticnets.paula.competitive import learning, tick
+from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of
+from plasticnets.paula.competitive.filtering import count_spikes
+from plasticnets.paula.competitive.learning import Learned
+from plasticnets.paula.competitive.pooling import pooled, pools, to_features
+from plasticnets.paula.competitive.tick import SIGNALS, MapState
+from plasticnets.paula.drivers import Driven, Recording, driver_of
+from plasticnets.paula.settings import DefaultSettings
+from plasticnets.paula.simd.threads import in_parallel
+
+MAX_PATCH_SIZE = 4096
+
+
+class CompetitiveNetwork(Driven):
+    signals, signed, state_type = SIGNALS, True, MapState
+    viewed = *Maps._fields[:4], "counts"
+
+    def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
+        super().__init__(settings)
+        self.settings, self.seed = settings, seed
+        self.image_shape = (*input_shape, 1, 1) if len(input_shape) == 1 else (1, *input_shape)[-3:]
+        channels, height, width = self.image_shape
+        self.kernel_size = settings.kernel_size if height * width > 1 else 1
+        self.maps = settings.maps or (64 if self.kernel_size > 1 else 512)
+        checks.integer("the size of a vector or a patch", channels * self.kernel_size**2, 1, MAX_PATCH_SIZE)
+        rows, columns = pools(height, settings.pooled_size), pools(width, settings.pooled_size)
+        self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
+        self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
+        self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
+        self.tick_cost, self.torch_values = self.neurons, self.neurons + settings.ticks * self.out_features
+        self.pool_area = float(rows[0].sum() * columns[0].sum())
+        self.keep(self._unlearned()._asdict())
+        self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
+        self.register_load_state_dict_pre_hook(CompetitiveNetwork._check_state)
+
+    def _unlearned(self) -> Learned:
+        channels = self.image_shape[0]
+        patch_size = channels * self.kernel_size**2 + (self.kernel_size == 1)
+        return learning.unlearned(channels, patch_size, self.maps, np.random.default_rng(self.seed))
+
+    def _count_spikes(self) -> np.ndarray:
+        """The spikes in a presentation for each level of constant current."""
+        current = torch.arange(LEVELS, dtype=torch.float32, device="cpu") / STEPS_A_THRESHOLD
+        potential, since, counts = 0 * current, 0 * current + eq.NEVER, 0 * current
+        for _ in range(self.settings.ticks):
+            potential, since = eq.soma(potential, since, current, 1.0, 1.0, self.constants)
+            counts += eq.spike(since)
+        return counts.numpy()
+
+    def _check_state(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+        for name in Learned._fields:
+            if prefix + name in state_dict:
+                value = state_dict[prefix + name].cpu().double()
+                checks.array(name, value, tuple(self.tensors[name].shape))
+                if (name == "thresholds" and value.min() <= 0) or (name == "scaling" and value[1].min() <= 0):
+                    raise ValueError(f"{name} must be positive")
+
+    def learn(self, batches: Iterable[np.ndarray], afresh: bool) -> None:
+        old = self._unlearned() if afresh else Learned(*[self.tensors[name].cpu().numpy() for name in Learned._fields])
+        rng = np.random.default_rng([self.seed, abs(int(old.patches_seen[0])), 1])
+        patches = learning.sample_patches((b.reshape(-1, *self.image_shape) for b in batches), self.kernel_size, rng)
+        with threadpool_limits(1, "blas"):  # the same sums whatever the thread count
+            presentations = min(learning.PATCHES // 2, 200 * len(patches)) if afresh else 0
+            learned = learning.learn(old, patches, self.constants.eta, self.settings.inhibition, presentations)
+        for name, array in learned._asdict().items():
+            self.tensors[name].copy_(torch.as_tensor(array))
+
+    def _maps(self, parts: dict[str, Any]) -> Maps:
+        arrays = [parts[name] for name in Maps._fields[:4]]
+        return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
+
+    @functools.cached_property
+    def state_dtypes(self) -> tuple[torch.dtype, ...]:  # type: ignore[override]
+        return *Driven.state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
+
+    def _at_rest(self) -> MapState:
+        state = MapState(*self._new_state(1, np.zeros))
+        state.since.fill(eq.NEVER)
+        return state
+
+    def _view(self, arrays: dict[str, np.ndarray]) -> tuple[tuple, np.ndarray]:
+        return tuple(self._maps(arrays)), arrays["counts"]
+
+    def _pooled(self, values: Tensor) -> Tensor:
+        by_place = values.view(len(values), *self.image_shape[1:], self.pooled_shape[2])
+        return pooled(self.tensors["row_pools"], self.tensors["column_pools"], by_place)
+
+    def _count(self, inputs: Tensor) -> Tensor:
+        """The pooled spike counts under constant input, from the table."""
+        images = inputs.reshape(-1, *self.image_shape)
+        if not self.is_fused(inputs):
+            with torch.autocast(inputs.device.type, enabled=False):
+                return self._pooled(self.tensors["counts"][levels_of(self._maps(self.tensors), images).long()])
+        maps, table = self.fused()
+        pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
+        cost = self.neurons * self.tensors["filters"].shape[0] // 8
+        in_parallel(count_spikes, len(out), cost, maps, pixels, table, out)
+        return torch.from_numpy(out)
+
+    def finished(self, counts: Tensor) -> Tensor:
+        return to_features(counts, self.pool_area, self.is_fused(counts))
+
+    def simulate(
+        self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
+    ) -> tuple[dict[str, Tensor], Any]:
+        """Its features and summary are pooled spike counts until they are `finished`."""
+        if not self.tensors["patches_seen"].tolist()[0]:
+            raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
+        span = self.settings.ticks
+        if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
+            return {"summary": self._count(inputs)}, None
+        if self.is_fused(inputs):
+            images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
+            traces, state = self.drive(tick.simulate, images, modulators, ticks, state, record, carry)
+        else:
+            with torch.autocast(inputs.device.type, enabled=False):
+                traces, state = self._tick_through(inputs, modulators, ticks, state, record)
+        if "summary" in traces:
+            traces["summary"].mul_(span / ticks)
+        return traces, state
+
+    def _tick_through(
+        self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
+    ) -> tuple[dict[str, Tensor], MapState]:
+        """The torch driver."""
+        batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
+        if state is None:
+            at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]
+            state = MapState(*[part.repeat_interleave(batch, 0) for part in at_rest])
+        step, modulators = driver_of(tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
+        recording = Recording(self, record, batch, ticks)
+        recent, counts = state.recent.clone(), state.recent.sum(1, dtype=torch.float32)
+        state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
+        for now in range(ticks):
+            if now < inputs.shape[1]:
+                current = levels_of(maps, inputs[:, now].reshape(-1, *self.image_shape)).flatten(1) / STEPS_A_THRESHOLD
+            state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
+            spikes = self._pooled(signals[0])
+            counts += spikes - recent[:, now % span]
+            recent[:, now % span] = spikes
+            total += spikes
+            recording.add(now, dict(zip(self.signals, signals, strict=True), features=counts))
+        summary = {"summary": total} if "summary" in record else {}
+        return recording.traces | summary, state._replace(recent=recent.roll(-ticks, 1))

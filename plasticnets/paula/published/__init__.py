@@ -1,0 +1,1 @@
+"""The articles' network: any graph of plastic neurons."""

@@ -1,0 +1,92 @@
+"""The fused CPU driver: all ticks of a block of samples while its state is in cache."""
+
+from typing import Any
+
+import numpy as np
+
+from plasticnets.compiled import kernel
+from plasticnets.paula import equations as eq
+from plasticnets.paula.published.cpu import block as b
+from plasticnets.paula.published.cpu import input_synapses, recurrent_synapses, schedule
+from plasticnets.paula.published.cpu.block import Block, Span
+from plasticnets.paula.published.cpu.grouping import alike_together
+from plasticnets.paula.published.tick import State
+from plasticnets.paula.published.wiring import Circuit
+from plasticnets.paula.simd.lanes import ALL, ONE, Lanes, grouped, room
+
+# With fewer samples or ticks, or more values a sample, one sample at a time is quicker.
+_FEWEST_SAMPLES, _FEWEST_TICKS, _MOST_VALUES = 8, 16, 2**17
+_SIGNALS = b.SPIKE, b.POTENTIAL, b.WINDOW, b.RATE, b.R, b.B
+_FEATURES, _SUMS = (b.SPIKE, b.POTENTIAL, b.SHORTENING), (b.SPIKE_SUM, b.POTENTIAL_SUM, b.SHORTENING_SUM)
+
+
+def simulate(start: int, stop: int, inputs: np.ndarray, ticks: int, before: tuple, *rest: Any) -> None:
+    """Run samples `start` to `stop`, sixteen at a time or one by one. Both give the same bits."""
+    together = stop - start >= _FEWEST_SAMPLES and ticks >= _FEWEST_TICKS
+    if together and inputs.shape[2] + sum(part[0].size for part in before) <= _MOST_VALUES:
+        _simulate(alike_together(inputs, start, stop), ALL, inputs, ticks, before, *rest)
+    else:
+        _simulate(np.arange(start, stop), ONE, inputs, ticks, before, *rest)
+
+
+@kernel(allocates=True)
+def _simulate(
+    order: np.ndarray,
+    lanes: Lanes,
+    inputs: np.ndarray,
+    ticks: int,
+    old_state: tuple,
+    structure: tuple,
+    constants: np.ndarray,
+    modulators: np.ndarray,
+    new_state: tuple,
+    recorded: np.ndarray,
+    traces: np.ndarray,
+    features: np.ndarray,
+    summary: np.ndarray,
+) -> None:
+    """An axis of length 1 stands for all samples or ticks. Outputs without samples are skipped.
+
+    inputs (batch, ticks, inputs); modulators (batch, ticks, 2); traces (recorded, batch, ticks, neurons);
+    features (batch, ticks, 3 × readout); summary (batch, 3 × readout).
+    """
+    circuit, before, after = Circuit(*structure), State(*old_state), State(*new_state)
+    k, watched = eq.unpack(constants), len(recorded) + len(features) > 0
+    stride = 1 if watched or inputs.shape[1] > 1 or modulators.shape[1] > 1 else b.SPAN
+    block, kept = b.make_block(circuit, before, len(lanes)), len(after.weights) > 0
+    horizon = ticks + len(block.line) * kept  # what arrives later is never seen
+    packed, spikes = input_synapses.make_packed(circuit, len(lanes)), recurrent_synapses.make_spikes(circuit)
+    signals, given = room(1, inputs.shape[2] * len(lanes))[0], room(1, 2 * len(lanes))[0]
+    for first in range(0, len(order), len(lanes)):
+        samples = order[first : first + len(lanes)]
+        if len(lanes) == 1 and kept:  # one sample has the layout of a state, and can run in place
+            block = Block(block.cells, block.line, after.terminals[samples[0]], after.weights[samples[0] :], *block[4:])
+        b.enter(before, samples, block, lanes)
+        spikes.waiting[:] = spikes.late[:] = packed.first_of_stage[-1] = 0
+        for now in range(0, ticks, stride):
+            if now < inputs.shape[1]:
+                input_synapses.unpack(packed, block, lanes)
+                b.to_lanes(inputs, samples, now, signals, lanes)
+                input_synapses.pack(circuit, k, signals, block, packed, lanes)
+            if now < modulators.shape[1]:
+                b.to_lanes(modulators, samples, now, given, lanes)
+            m_0, m_1 = grouped(given, lanes)
+            resumes, pauses = stride > 1 and now > 0, stride > 1 and now + stride < ticks
+            span = Span(now, min(stride, ticks - now), horizon - now, resumes, pauses, watched, m_0, m_1)
+            schedule.advance(circuit, k, span, block, packed, spikes, lanes)
+            for lane, sample in enumerate(samples):
+                for trace, signal in enumerate(recorded):
+                    b.from_lane(block.cells[_SIGNALS[signal]], lane, traces[trace, sample, now], lanes)
+                if len(features):
+                    b.read_out(circuit.readout, block.cells, _FEATURES, lane, features[sample, now], lanes)
+        if len(summary):
+            for lane, sample in enumerate(samples):
+                b.read_out(circuit.readout, block.cells, _SUMS, lane, summary[sample], lanes)
+                for at in range(summary.shape[1]):
+                    summary[sample, at] /= np.float32(ticks)
+        if kept:
+            input_synapses.unpack(packed, block, lanes)
+            for sender in spikes.heard:
+                if spikes.waiting[sender]:
+                    recurrent_synapses.learn(circuit, k, sender, block, spikes, lanes)
+            b.leave(block, ticks, after, samples, lanes)

@@ -1,0 +1,1 @@
+"""SIMD lanes and threads for the CPU kernels."""

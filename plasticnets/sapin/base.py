@@ -1,0 +1,38 @@
+"""What the agent asks of a learner, and the episode that it hands one."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from plasticnets.sapin.grid.cells import Grid
+from plasticnets.sapin.grid.wave import Wave
+
+
+@dataclass(slots=True)
+class Episode:
+    action: np.ndarray  # the last action, as `decide` encodes it
+    observation: np.ndarray  # the one on which that action was chosen
+    steps: int = 0
+    reward: float = 0.0
+    player: object = None  # who began this stretch of it; its result counts for nobody if another took over
+    stretch_began: float = 0.0  # the reward until then
+
+
+class Learner(Protocol):
+    locked: bool
+    imagined_steps: int
+    wave: Wave
+
+    @property
+    def grid(self) -> Grid: ...
+
+    def act(self, episode: Episode, /) -> int: ...
+
+    def observe(
+        self, episode: Episode, following: np.ndarray, reward: float, terminated: bool, ended: bool, danger: float, /
+    ) -> None: ...
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any], /) -> None: ...

@@ -1,0 +1,1 @@
+"""The environment's side: spaces, stepping and true transitions."""

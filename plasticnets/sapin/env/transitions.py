@@ -1,0 +1,119 @@
+"""Acting and observing: checks what the environment says, and hands the learner true transitions only."""
+
+import math
+import numbers
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from plasticnets import checks
+from plasticnets.sapin.base import Episode, Learner
+from plasticnets.sapin.env.spaces import LARGEST_VALUE, Codec
+from plasticnets.sapin.env.stepping import lane_infos
+from plasticnets.sapin.grid.wave import decide
+
+
+class Interaction:
+    """The episodes under way, one for each lane of a vector env, and the counts of what is past."""
+
+    def __init__(self, codec: Codec, learner: Learner) -> None:
+        self.codec, self.learner = codec, learner
+        self.total_steps = self.total_episodes = 0
+        self.finished: deque[tuple[float, int]] = deque(maxlen=100)  # return and length
+        self.acted = self._batched = False
+        # The last observations of the lanes whose next step is only their reset, not a transition.
+        self._resetting: dict[int, np.ndarray] = {}
+        self.abandon_episodes(1)
+
+    def abandon_episodes(self, lanes: int) -> None:
+        self.episodes = [Episode(np.zeros(self.codec.action_size), np.zeros(self.codec.size)) for _ in range(lanes)]
+        self._resetting, self.acted = {}, False
+
+    def act(self, observation: Any) -> Any:
+        codec, learner = self.codec, self.learner
+        rows, batched = codec.flatten(observation)
+        if len(rows) != len(self.episodes) or self.acted:
+            self.abandon_episodes(len(rows))
+        choices = []
+        for lane, episode in enumerate(self.episodes):
+            row = episode.observation = rows[lane]
+            if lane in self._resetting and not np.array_equal(row, self._resetting[lane]):
+                del self._resetting[lane]  # the caller has reset it
+            if learner.locked or lane in self._resetting:
+                choices.append(decide(learner.grid, row, learner.wave, episode.action))
+            else:
+                choices.append(learner.act(episode))
+        self.acted, self._batched = True, batched
+        if codec.discrete and not batched:
+            return choices[0] + codec.start
+        actions = codec.to_actions(np.array(choices, np.int64), np.array([e.action for e in self.episodes]))
+        return actions if batched else actions[0]
+
+    def observe(self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> None:
+        if not self.acted:
+            raise ValueError("observe needs an action to learn from: call act first, once before each observe")
+        rows, batched = self.codec.flatten(observation)
+        if batched != self._batched or len(rows) != len(self.episodes):
+            raise ValueError(f"observe got observations of shape {rows.shape}, unlike those that act got")
+        if batched:
+            self._observe_batch(rows, reward, terminated, truncated, info)
+        else:
+            if not (isinstance(reward, float) and abs(reward) < LARGEST_VALUE):
+                reward = _rewards(reward, ())
+            if not (isinstance(terminated, bool) and isinstance(truncated, bool)):
+                terminated, truncated = _flags("terminated", terminated, ()), _flags("truncated", truncated, ())
+            self._learn_from(0, rows[0], reward, terminated, truncated, _danger(info) if info else 0.0)
+        self.acted = False
+
+    def _observe_batch(self, rows: np.ndarray, rewards: Any, terminated: Any, truncated: Any, info: Any) -> None:
+        count = len(rows)
+        rewards, infos = _rewards(rewards, (count,)), lane_infos(info, count)
+        terminated, truncated = _flags("terminated", terminated, (count,)), _flags("truncated", truncated, (count,))
+        dangers, resetting = [_danger(item) if item else 0.0 for item in infos], {}
+        for lane, item in enumerate(infos):
+            if terminated[lane] or truncated[lane]:
+                last = item.get("final_obs", item.get("terminal_observation"))
+                if last is None:
+                    resetting[lane] = rows[lane]
+                else:
+                    rows[lane] = self.codec.flatten(last)[0][0]
+        for lane in range(count):
+            if lane not in self._resetting:
+                self._learn_from(lane, rows[lane], rewards[lane], terminated[lane], truncated[lane], dangers[lane])
+        self._resetting = resetting
+
+    def _learn_from(
+        self, lane: int, following: np.ndarray, reward: float, terminated: bool, truncated: bool, danger: float
+    ) -> None:
+        episode, ended = self.episodes[lane], terminated or truncated
+        episode.steps += 1
+        episode.reward += reward
+        self.total_steps += 1
+        if not self.learner.locked:
+            self.learner.observe(episode, following, reward, terminated, ended, danger)
+        if ended:
+            self.episodes[lane] = Episode(episode.action, following)
+            self.finished.append((episode.reward, episode.steps))
+            self.total_episodes += 1
+
+
+def _rewards(value: Any, shape: tuple[int, ...]) -> Any:
+    plain = isinstance(value, np.ndarray | np.generic) and value.shape == shape and value.dtype.kind == "f"
+    if plain and math.hypot(*value.ravel().tolist()) < LARGEST_VALUE:
+        return value.tolist()
+    return checks.array("reward", value, shape, low=-LARGEST_VALUE, high=LARGEST_VALUE).tolist()
+
+
+def _flags(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    flags = np.asarray(value)
+    if flags.dtype != bool or flags.shape != shape:
+        flags = checks.array(name, value, shape, low=0, high=1) > 0
+    return flags.tolist()
+
+
+def _danger(info: Any) -> float:
+    if not isinstance(info, dict):
+        raise ValueError(f"info must be a dict, not {type(info).__name__}")
+    danger = info.get("danger")
+    return min(float(danger), 1.0) if isinstance(danger, numbers.Real) and float(danger) > 0 else 0.0

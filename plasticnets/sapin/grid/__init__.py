@@ -1,0 +1,1 @@
+"""The policy: cells, their wave and the two published rules."""

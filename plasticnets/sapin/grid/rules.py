@@ -1,0 +1,130 @@
+"""The paper's rules: synaptic plasticity (Algorithm 2), migration (Algorithm 3) and punishment."""
+
+import numpy as np
+
+from plasticnets.compiled import kernel
+from plasticnets.sapin.grid.cells import REACH, Grid, board_of
+from plasticnets.sapin.grid.wave import Wave, book_influx, new_wave, propagate, sense, wire
+
+DIRECTIONS = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+MIN_DESIRE = 0.1
+WHIM_CHANCE = 0.025  # of wanting to move without desire
+RANDOM_DIRECTION_CHANCE = 0.05
+
+
+@kernel(fastmath=True)
+def adapt(grid: Grid, wave: Wave, learning_rate: float, totals: np.ndarray) -> None:
+    """Algorithm 2, after a wave. Also adds each cell's v and V to `totals`, (cells, 5), the short-term memory."""
+    book_influx(grid, wave)
+    for cell in range(len(grid.receptors), len(grid.positions) - grid.outputs):
+        step = learning_rate / 2 * (wave.activation[cell] - grid.expectations[cell])
+        grid.expectations[cell] = min(max(grid.expectations[cell] + step, -1.0), 1.0)
+        totals[cell, 4] += wave.activation[cell]
+        influx = 0.0
+        for side in range(4):
+            totals[cell, side] += wave.influx[cell, side]
+            influx += abs(wave.influx[cell, side])
+        if influx > 1e-6:
+            for side in range(4):
+                strength = grid.strengths[cell, side] + step * wave.influx[cell, side] / influx
+                grid.strengths[cell, side] = min(max(strength, -1.0), 1.0)
+
+
+@kernel(allocates=True)
+def replay(grid: Grid, observations: np.ndarray, learning_rate: float) -> np.ndarray:
+    """A wave and Algorithm 2 for each observation. Returns the mean v and V of each cell, (cells, 5)."""
+    wave, totals = new_wave(len(grid.positions)), np.zeros((len(grid.positions), 5))
+    for row in range(len(observations)):
+        wire(grid, wave)
+        sense(grid, observations[row], wave)
+        propagate(grid, wave)
+        adapt(grid, wave, learning_rate, totals)
+    return totals / len(observations)
+
+
+@kernel()
+def move(grid: Grid, cell: int, x: int, y: int) -> bool:
+    """Move a cell to a place if that is on the grid and free."""
+    free = len(grid.positions)
+    inside = 0 <= x < grid.board.shape[0] - 2 * REACH and 0 <= y < grid.board.shape[1] - 2 * REACH
+    if not inside or grid.board[x + REACH, y + REACH] != free:
+        return False
+    grid.board[grid.positions[cell, 0] + REACH, grid.positions[cell, 1] + REACH] = free
+    grid.board[x + REACH, y + REACH] = cell
+    grid.positions[cell, 0], grid.positions[cell, 1] = x, y
+    return True
+
+
+def movers(grid: Grid, means: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """The cells that want to move, the keenest first. `draws` is (cells, 3), uniform in [0, 1)."""
+    cells = grid.processing
+    desire = np.abs(means[cells, 4] - grid.expectations[cells])
+    order = np.argsort(-desire, kind="stable")
+    return cells.start + order[((desire >= MIN_DESIRE) | (draws[cells, 0] < WHIM_CHANCE))[order]]
+
+
+def migrate(grid: Grid, means: np.ndarray, draws: np.ndarray) -> None:
+    """Algorithm 3: an over-activated cell steps away from a side that feeds it, an under-activated one towards it."""
+    _step_each(grid, movers(grid, means, draws), means, draws)
+
+
+@kernel()
+def _step_each(grid: Grid, cells: np.ndarray, means: np.ndarray, draws: np.ndarray) -> None:
+    for cell in cells:
+        influx = abs(means[cell, 0]) + abs(means[cell, 1]) + abs(means[cell, 2]) + abs(means[cell, 3])
+        if draws[cell, 1] < RANDOM_DIRECTION_CHANCE or influx == 0:
+            side = int(4 * draws[cell, 2])
+        else:
+            side, left = 0, draws[cell, 2] * influx
+            while side < 3 and left >= abs(means[cell, side]):
+                left -= abs(means[cell, side])
+                side += 1
+        sign = -1 if means[cell, 4] > grid.expectations[cell] else 1
+        x, y = grid.positions[cell, 0], grid.positions[cell, 1]
+        move(grid, cell, x + sign * DIRECTIONS[side, 0], y + sign * DIRECTIONS[side, 1])
+
+
+def migrate_to_least_variance(grid: Grid, means: np.ndarray, draws: np.ndarray, observations: np.ndarray) -> None:
+    """Each mover goes to the free neighbouring place where its error varies least over `observations`."""
+    for cell in movers(grid, means, draws):
+        home = best = grid.positions[cell].copy()
+        least = np.inf
+        for place in home + DIRECTIONS:
+            if move(grid, cell, *place):
+                variance = _activations(grid, cell, observations).var()
+                if variance < least:
+                    best, least = place, variance
+        move(grid, cell, *best)
+
+
+@kernel(allocates=True)
+def _activations(grid: Grid, cell: int, observations: np.ndarray) -> np.ndarray:
+    wave, activations = new_wave(len(grid.positions)), np.empty(len(observations))
+    wire(grid, wave)
+    for row in range(len(observations)):
+        sense(grid, observations[row], wave)
+        propagate(grid, wave)
+        activations[row] = wave.activation[cell]
+    return activations
+
+
+def punish(grid: Grid, epicentres: int, learning_rate: float, rng: np.random.Generator) -> tuple[Grid, Wave]:
+    """Start a wave from random places instead of the inputs, and apply Algorithm 2. Returns that grid and wave."""
+    inputs = len(grid.receptors)
+    positions = np.concatenate([(rng.random((epicentres, 2)) * grid.size).astype(int), grid.positions[inputs:]])
+    shocked = grid._replace(
+        positions=positions,
+        strengths=np.concatenate([np.ones((epicentres, 4)), grid.strengths[inputs:]]),
+        expectations=np.concatenate([np.zeros(epicentres), grid.expectations[inputs:]]),
+        gains=np.ones(len(positions)),
+        receptors=np.empty((epicentres, 0)),
+        board=board_of(positions, grid.size),
+    )
+    wave = new_wave(len(positions))
+    wave.activation[:epicentres] = rng.uniform(-1, 1, epicentres)
+    wire(shocked, wave)
+    propagate(shocked, wave)
+    adapt(shocked, wave, learning_rate, np.zeros((len(positions), 5)))
+    grid.strengths[inputs:] = shocked.strengths[epicentres:]
+    grid.expectations[inputs:] = shocked.expectations[epicentres:]
+    return shocked, wave

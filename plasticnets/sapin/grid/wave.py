@@ -1,0 +1,170 @@
+"""Algorithm 1: one wave of activation through the grid, and the action that it chooses."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plasticnets.compiled import kernel
+from plasticnets.sapin.grid.cells import REACH, Grid
+
+OFFSETS = np.array([(x, y) for x in range(-2, 3) for y in range(-2, 3) if abs(x) + abs(y) <= REACH])
+_DECAY = np.array([1.0, 0.75, 0.25])[np.abs(OFFSETS).sum(axis=1)]
+_ANGLES = np.arctan2(OFFSETS[:, 1], OFFSETS[:, 0])
+_FACING = np.column_stack([-np.sin(_ANGLES), np.cos(_ANGLES), np.sin(_ANGLES), -np.cos(_ANGLES)])
+_FACING[np.abs(_FACING) < 1e-12] = 0
+_SENDING = _DECAY[:, None] * np.maximum(0, _FACING)  # how much of each strength reaches each offset
+_RECEIVING = np.maximum(0, -_FACING)  # the sides of the receiver that face the sender
+
+
+class Wave(NamedTuple):
+    """What passes through the cells. It is overwritten by each wave."""
+
+    activation: np.ndarray  # (cells,): V
+    influx: np.ndarray  # (cells, 4): v, once `book_influx` has run
+    rounds: np.ndarray  # (cells,): the round in which each cell became active; 0 for inputs
+    drive: np.ndarray  # (cells,): what each cell is sent in a round; for an input, its gate
+    waiting: np.ndarray  # (cells,): the cells that are not yet active
+    first_link: np.ndarray  # (cells + 1,): where each sender's links begin, once `wire` has run
+    links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies
+    weights: np.ndarray  # (links,)
+
+
+@kernel(allocates=True)
+def new_wave(cells: int) -> Wave:
+    rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
+    first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
+    return Wave(
+        np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells), waiting, first_link, links, np.empty(len(links))
+    )
+
+
+@kernel(fastmath=True)
+def _tanh(x: float) -> float:
+    """Several times faster than the C library's, and within 1e-12 of it, relatively."""
+    if abs(x) < 1e-3:
+        return x - x * x * x / 3
+    return 1 - 2 / (math.exp(min(2 * x, 80.0)) + 1)
+
+
+@kernel(fastmath=True)
+def _signal(grid: Grid, cell: int, activation: float) -> float:
+    return _tanh(activation if grid.published else grid.gains[cell] * (activation - grid.expectations[cell]))
+
+
+@kernel(fastmath=True)
+def wire(grid: Grid, wave: Wave) -> None:
+    """List who reaches whom, and how strongly. Waves use this list until the grid changes."""
+    inputs, cells, count = len(grid.receptors), len(grid.positions), np.uint64(0)
+    for sender in range(cells):
+        x, y = grid.positions[sender, 0] + REACH, grid.positions[sender, 1] + REACH
+        up, right, down, left = grid.strengths[sender]
+        for offset in range(len(OFFSETS)):
+            receiver = grid.board[np.uint64(x + OFFSETS[offset, 0]), np.uint64(y + OFFSETS[offset, 1])]
+            share = _SENDING[offset]
+            wave.links[count, 0], wave.links[count, 1] = receiver, offset
+            wave.weights[count] = up * share[0] + right * share[1] + down * share[2] + left * share[3]
+            count += np.uint64((receiver >= inputs) & (receiver < cells) & (receiver != sender))
+        wave.first_link[sender + 1] = count
+
+
+@kernel(fastmath=True)
+def propagate(grid: Grid, wave: Wave) -> None:
+    """Spread the activation of the input cells. The waiting cell with the largest |V| becomes active next."""
+    inputs, cells = len(grid.receptors), len(grid.positions)
+    activation, drive, waiting = wave.activation, wave.drive, wave.waiting
+    for cell in range(inputs, cells):
+        activation[cell] = drive[cell] = 0.0
+        waiting[cell - inputs] = cell
+    kept = 1.0 if grid.repeat else 0.0
+    listeners = 0 if grid.published else grid.outputs  # outputs that take in the whole wave, and send nothing
+    for turn in range(cells - listeners):
+        sender = turn
+        if turn >= inputs:
+            winner, largest = 0, -1.0
+            for place in range(cells - listeners - turn):
+                cell = waiting[place]
+                activation[cell] += drive[cell]
+                drive[cell] *= kept
+                if abs(activation[cell]) > largest:
+                    winner, largest = place, abs(activation[cell])
+            sender = int(np.int64(waiting[winner]))
+            for place in range(winner, cells - listeners - turn - 1):
+                waiting[place] = waiting[place + 1]
+        wave.rounds[sender] = max(0, turn - inputs + 1)
+        signal = _signal(grid, sender, activation[sender])
+        for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
+            drive[wave.links[link, 0]] += signal * wave.weights[link]
+    for cell in range(cells - listeners, cells):
+        activation[cell], wave.rounds[cell] = drive[cell], cells
+
+
+@kernel(fastmath=True)
+def book_influx(grid: Grid, wave: Wave) -> None:
+    """Split what each cell received in the last wave by the side from which it came."""
+    cells = len(grid.positions)
+    wave.influx[:] = 0.0
+    for sender in range(cells):
+        signal = _signal(grid, sender, wave.activation[sender])
+        for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
+            receiver, offset = wave.links[link, 0], wave.links[link, 1]
+            times = min(max(wave.rounds[receiver] - wave.rounds[sender], 0), cells if grid.repeat else 1)
+            for side in range(4):
+                wave.influx[receiver, side] += times * signal * wave.weights[link] * _RECEIVING[offset, side]
+
+
+@kernel(fastmath=True)
+def sense(grid: Grid, observation: np.ndarray, wave: Wave) -> None:
+    for cell in range(len(grid.receptors)):
+        wave.activation[cell], wave.drive[cell] = 0.0, grid.gates[cell, len(observation)]
+    for index in range(len(observation)):
+        scaled = (observation[index] - grid.scaling[0, index]) / grid.scaling[1, index]
+        if grid.published:
+            scaled = min(max(scaled, -1.0), 1.0)
+        for cell in range(len(grid.receptors)):
+            wave.activation[cell] += grid.receptors[cell, index] * scaled
+            wave.drive[cell] += grid.gates[cell, index] * scaled
+    for cell in range(len(grid.receptors)):
+        wave.activation[cell] += (wave.drive[cell] - 1) * (wave.activation[cell] - grid.expectations[cell])
+
+
+@kernel(fastmath=True)
+def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
+    """Run one wave and fill `action`: one-hot if it is as long as the outputs, else one value in [-1, 1] a pair.
+
+    Returns the output with the highest activation, the later one on a tie.
+    """
+    first = len(grid.positions) - grid.outputs
+    sense(grid, observation, wave)
+    if grid.linear:
+        for output in range(grid.outputs):
+            wave.activation[first + output] = wave.activation[output] - grid.expectations[output]
+    else:
+        propagate(grid, wave)
+    choice = 0
+    for output in range(grid.outputs):
+        if wave.activation[first + output] >= wave.activation[first + choice]:
+            choice = output
+    for index in range(len(action)):
+        if len(action) == grid.outputs:
+            action[index] = 1.0 if index == choice else 0.0
+        else:
+            cell = first + 2 * index
+            action[index] = _tanh(grid.gains[cell] * (wave.activation[cell] - wave.activation[cell + 1]))
+    return choice
+
+
+@kernel()
+def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
+    """`choose`, for a grid that may have changed."""
+    wire(grid, wave)
+    return choose(grid, observation, wave, action)
+
+
+@kernel(allocates=True)
+def decide_all(grid: Grid, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    wave, choices = new_wave(len(grid.positions)), np.empty(len(observations), np.int64)
+    wire(grid, wave)
+    for row in range(len(observations)):
+        choices[row] = choose(grid, observations[row], wave, actions[row])
+    return choices

@@ -1,0 +1,1 @@
+"""Each preset's way to learn."""

@@ -1,0 +1,1 @@
+"""Memory, and the model of the environment."""
