@@ -88,9 +88,10 @@ def test_a_mistake_gives_one_line(command, cause, tmp_path, capsys):
 def test_an_environment_in_this_folder_is_found_and_an_edit_to_it_is_noticed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
-    source = "import gymnasium\ngymnasium.register('Mine-v0', gymnasium.spec('CartPole-v1').entry_point)\n"
-    for edit, folders in [("", 1), ("", 1), ("# edited", 2)]:
-        Path("my_own_env.py").write_text(source + edit)
+    source = "import gymnasium, my_physics\ngymnasium.register('Mine-v0', gymnasium.spec('CartPole-v1').entry_point)\n"
+    for own, imported, folders in [("", "", 1), ("", "", 1), ("# edited", "", 2), ("# edited", "GRAVITY = 1", 3)]:
+        Path("my_own_env.py").write_text(source + own)
+        Path("my_physics.py").write_text(imported)
         command = "control --env my_own_env:Mine-v0 --threshold 100 --agents random --seeds 1 --steps 10"
         assert main(command.split()) == 0
         assert len(list(Path("runs").iterdir())) == folders

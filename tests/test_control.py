@@ -5,12 +5,13 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+import safetensors.numpy
 from gymnasium.utils.env_checker import check_env
 from helpers import mind, same
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
 
 from plasticnets import SAPIN
-from plasticnets.experiments import control
+from plasticnets.experiments import control, report
 from plasticnets.experiments.options import Control
 from plasticnets_baselines.agents import Baseline
 from plasticnets_baselines.zoo import RECIPES
@@ -58,6 +59,32 @@ def test_every_recipe_builds_and_saves(algorithm, task, tmp_path):
     agent, env = Baseline(algorithm, task, lambda: gym.make(task), 0), gym.make(task)
     assert agent.predict(env.reset()[0][None])[0][0] in env.action_space
     agent.save(tmp_path / "policy")
+    expected = {name: value.numpy() for name, value in agent.model.policy.state_dict().items()}
+    if agent.recipe.normalise:
+        expected |= {"observation_mean": agent.normaliser.obs_rms.mean, "observation_var": agent.normaliser.obs_rms.var}
+    np.testing.assert_equal(safetensors.numpy.load_file(tmp_path / "policy"), expected)
+
+
+@pytest.mark.parametrize("steps", [40, 80])
+def test_dqn_explores_as_tuned_however_long_the_run(steps):
+    agent = Baseline("dqn", "CartPole-v1", lambda: gym.make("CartPole-v1"), 0).learn(steps)
+    assert agent.model.exploration_rate == pytest.approx(1 - 0.96 * agent.model.num_timesteps / 8_000)
+
+
+def test_a_run_that_is_solved_at_the_end_counts_as_solved(monkeypatch):
+    monkeypatch.setattr(control, "returns_of", lambda _, __, count, seed: np.full(count, 500.0 * (seed[2] == 2)))
+    measures = control.train(0, "random", "CartPole-v1", 475, 40, False).measures
+    assert measures["solved at the end"] and measures["solved %"] and measures["steps to solve"] == 40
+
+
+@pytest.mark.parametrize(("task", "bounds"), [("CartPole-v1", (0, 500)), ("MountainCar-v0", (-200, 0))])
+def test_an_interval_stays_within_the_possible_returns(task, bounds, monkeypatch):
+    monkeypatch.setattr(control, "EPISODES", 2)
+    [experiment] = control.declare(Control(env=task, agents=("random",), seeds=2))
+    measures = control.train(0, "random", task, 501, 10, False).measures
+    finished = {("random", seed): measures | {"final return": value} for seed, value in enumerate(bounds)}
+    found = report.summarise(experiment, finished)["conditions"]["random"]["estimates"]["final return"]
+    assert (found["low"], found["high"]) == bounds
 
 
 def test_evaluation_never_feeds_back_and_every_step_counts(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import safetensors.numpy
 from sb3_contrib import ARS
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from plasticnets_baselines.zoo import RECIPES, Recipe
@@ -31,7 +32,14 @@ class Baseline:
         self.normaliser = self.model.get_vec_normalize_env()
 
     def learn(self, total_timesteps: int) -> Baseline:
-        self.model.learn(total_timesteps)
+        """DQN explores for as many steps as it was tuned to, however long the run."""
+        model = self.model
+        if isinstance(model, DQN):
+            share = model.exploration_fraction * self.recipe.budget / total_timesteps
+            model.exploration_schedule = LinearSchedule(
+                model.exploration_initial_eps, model.exploration_final_eps, share
+            )
+        model.learn(total_timesteps)
         return self
 
     def predict(self, observation: Any, deterministic: bool = True, **_: Any) -> tuple[Any, None]:

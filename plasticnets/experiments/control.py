@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import math
+import site
 import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -53,8 +55,7 @@ def declare(options: Control) -> list[Experiment]:
             raise ValueError(f"dqn needs Discrete actions, and {task} has {env.action_space}")
         if set(options.agents) & set(GRIDS):
             SAPIN(env)
-        modules = {options.env.rpartition(":")[0], type(env.unwrapped).__module__}
-        sources = [Path(file) for name in sorted(modules) if (file := getattr(sys.modules.get(name), "__file__", None))]
+        sources = _sources_of(env, options.env.rpartition(":")[0])
     shared = {"env": options.env, "threshold": checks.number("--threshold", threshold), "steps": options.steps}
     conditions = [
         Condition(
@@ -74,6 +75,22 @@ def declare(options: Control) -> list[Experiment]:
     ]
     title = f"{task}, solved at {threshold:g}"
     return [Experiment("control", title, conditions, range(options.seeds), measures, sources)]
+
+
+def _sources_of(env: gym.Env, registered_by: str) -> list[Path]:
+    """The environment's packages, and every imported module that is neither installed nor plasticnets' own."""
+    env.reset(seed=0)
+    env.step(env.action_space.sample())  # some import only when they run
+    packages = {name.partition(".")[0] for name in (registered_by, type(env.unwrapped).__module__)}
+    installed, files = [sys.prefix, sys.base_prefix, site.getusersitepackages()], set[Path]()
+    for name, module in sys.modules.copy().items():
+        names = vars(module) if isinstance(module, ModuleType) else {}
+        if name in packages:
+            files.update(file for folder in names.get("__path__", ()) for file in Path(folder).rglob("*.py"))
+        file = Path(names.get("__file__") or "")
+        if name in packages or not (name.startswith("plasticnets") or any(map(file.is_relative_to, installed))):
+            files.add(file)
+    return sorted(filter(Path.is_file, files))
 
 
 def build(agent: str, env: str, make: Callable[[], gym.Env], seed: int) -> Any:
@@ -105,6 +122,7 @@ def train(seed: int, agent: str, env: str, threshold: float, steps: int | None, 
         learner.learn(budget)
     protocol.evaluate()
     final = returns_of(learner, protocol.make_test_env, EPISODES, [seed, 0, 2])
+    protocol.judge(final)
     solved = protocol.solved or (None, None, None)
     measures = {"solved %": protocol.solved is not None, "steps to solve": solved[0], "seconds to solve": solved[1]}
     measures |= {
@@ -112,8 +130,13 @@ def train(seed: int, agent: str, env: str, threshold: float, steps: int | None, 
         "steps taken": protocol.steps,
         "solved at the end": final.mean() >= threshold,
     }
+    if length := protocol.training_env.spec.max_episode_steps:
+        measures["final return, floor"] = min(length * protocol.lowest_reward, final.min())
+        measures["final return, ceiling"] = max(length * protocol.highest_reward, final.max())
     if getattr(learner, "imagined_steps", 0):
         measures["imagined steps to solve"] = solved[2]
+    if isinstance(learner, SAPIN):
+        learner.env_id = env  # with any module: prefix, which the environment itself does not know
     outcome = Outcome(measures, protocol.curves)
     if agent != "random":
         outcome.attach_model(learner.save)
@@ -139,6 +162,7 @@ class Protocol:
         self.env, self.seed, self.threshold, self.limit = env, seed, threshold, limit
         self.stop_when_solved, self.due = stop_when_solved, first_evaluation
         self.steps, self.evaluated_at, self.started = 0, -1, 0.0
+        self.seconds = self.lowest_reward = self.highest_reward = 0.0
         self.agent: Any = None
         self.training_env: Any = None
         self.solved: tuple[int, float, int] | None = None
@@ -165,19 +189,22 @@ class Protocol:
     def evaluate(self) -> None:
         if self.evaluated_at == self.steps:
             return
-        seconds, self.evaluated_at = time.perf_counter() - self.started, self.steps
+        self.seconds, self.evaluated_at = time.perf_counter() - self.started, self.steps
         returns = returns_of(self.agent, self.make_test_env, SCREENING_EPISODES, [self.seed, self.steps, 0])
         # The full evaluation is spared only where a few episodes already rule success out.
         if not self.solved and returns.mean() + 3 * returns.std(ddof=1) / math.sqrt(
             len(returns)
         ) >= self.threshold - 0.05 * abs(self.threshold):
             returns = returns_of(self.agent, self.make_test_env, EPISODES, [self.seed, self.steps, 1])
-            if returns.mean() >= self.threshold:
-                self.solved = self.steps, seconds, getattr(self.agent, "imagined_steps", 0)
+            self.judge(returns)
         self.curves["eval/mean_reward"].append((self.steps, returns.mean()))
         if self.recent:
             self.curves["rollout/ep_rew_mean"].append((self.steps, float(np.mean(self.recent))))
-        self.started = time.perf_counter() - seconds
+        self.started = time.perf_counter() - self.seconds
+
+    def judge(self, returns: np.ndarray) -> None:
+        if not self.solved and returns.mean() >= self.threshold:
+            self.solved = self.steps, self.seconds, getattr(self.agent, "imagined_steps", 0)
 
 
 class _Watched(gym.Wrapper):
@@ -186,10 +213,14 @@ class _Watched(gym.Wrapper):
         self.protocol, self.total = protocol, 0.0
 
     def step(self, action: Any) -> Any:
-        self.protocol.before_step()
+        protocol = self.protocol
+        protocol.before_step()
         result = self.env.step(action)
-        self.total += float(result[1])
+        reward = float(result[1])
+        self.total += reward
+        protocol.lowest_reward = min(protocol.lowest_reward, reward)
+        protocol.highest_reward = max(protocol.highest_reward, reward)
         if result[2] or result[3]:
-            self.protocol.recent.append(self.total)
+            protocol.recent.append(self.total)
             self.total = 0.0
         return result

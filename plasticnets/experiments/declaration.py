@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,10 +38,12 @@ class Measure:
     digits: int = 1
     statistic: str = "mean"  # "mean" leaves out None; "median" ranks it last; "share" is of ones, in per cent
 
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """An interval over few seeds could otherwise reach past 100%."""
-        return (0, 100) if "%" in self.name else (-math.inf, math.inf)
+    def bounds(self, runs: Collection[dict[str, Any]]) -> tuple[float, float]:
+        """What no interval may pass: 0 and 100%, or what the runs give as "NAME, floor" and "NAME, ceiling"."""
+        low, high = (0, 100) if "%" in self.name else (-math.inf, math.inf)
+        floors = [run.get(f"{self.name}, floor", low) for run in runs]
+        ceilings = [run.get(f"{self.name}, ceiling", high) for run in runs]
+        return min(floors, default=low), max(ceilings, default=high)
 
 
 @dataclass(frozen=True)

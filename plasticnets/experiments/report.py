@@ -26,7 +26,9 @@ def summarise(experiment: Experiment, finished: dict[tuple[str, int], dict[str, 
         entry: dict[str, Any] = {"runs": runs, "missing_seeds": [seed for seed in experiment.seeds if seed not in runs]}
         entry["estimates"] = {
             measure.name: estimate(
-                [run[measure.name] for run in runs.values() if measure.name in run], measure.statistic, measure.bounds
+                [run[measure.name] for run in runs.values() if measure.name in run],
+                measure.statistic,
+                measure.bounds(runs.values()),
             )._asdict()
             for measure in experiment.measures
         }
