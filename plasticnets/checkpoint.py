@@ -12,14 +12,14 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 type FilePath = str | os.PathLike[str]
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
     """Whatever happens, `path` holds either its old content or all of the new."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -71,17 +71,18 @@ def load[Model](path: FilePath, kind: str, build: Callable[[dict[str, Any]], Mod
 
 
 def _read(path: FilePath) -> tuple[dict[str, str], dict[str, np.ndarray]]:
-    if Path(path).is_dir():
+    path = Path(path).expanduser()
+    if path.is_dir():
         raise ValueError(f"{path} is a folder, not a checkpoint")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("library") != "plasticnets" or not {"kind", "content"} <= metadata.keys():
                 raise ValueError(f"{path} is a safetensors file, but plasticnets did not write it")
-            if metadata.get("format_version") != str(FORMAT_VERSION):
+            if metadata.get("format_version") not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise ValueError(
                     f"{path} has format version {metadata.get('format_version')!r}, and this release reads "
-                    f"{FORMAT_VERSION}: a newer file needs a newer plasticnets"
+                    f"up to {FORMAT_VERSION}: a newer file needs a newer plasticnets"
                 )
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # the latter: a dtype that NumPy lacks

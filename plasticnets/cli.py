@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -11,8 +12,10 @@ from pathlib import Path
 import tyro
 
 import plasticnets
-from plasticnets.experiments.options import STUDIES, Control, Demo, Show, Study, Sweep, Vision
+from plasticnets.experiments.options import STUDIES, Control, Demo, Predict, Show, Study, Sweep, Vision
 from plasticnets.terminal import printable
+
+Command = Demo | Control | Vision | Study | Show | Predict
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,12 +30,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(arguments: Sequence[str] | None) -> Demo | Control | Vision | Study | Show:
+def _parse(arguments: Sequence[str] | None) -> Command:
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
             return tyro.cli(
-                Demo | Control | Vision | Study | Show,
+                Command,
                 args=arguments,
                 prog="plasticnets",
                 description=plasticnets.__doc__,
@@ -45,15 +48,19 @@ def _parse(arguments: Sequence[str] | None) -> Demo | Control | Vision | Study |
         raise ValueError(" ".join(words)) from None
 
 
-def _dispatch(options: Demo | Control | Vision | Study | Show) -> None:
+def _dispatch(options: Command) -> None:
     """Imports wait until here, so that --help is instant."""
     name = type(options).__name__.lower()
     if isinstance(options, Study) and options.name is None:
         for study, question in STUDIES.items():
-            print(f"{study:<22}{question}")
+            print(textwrap.fill(question, 80, initial_indent=f"{study:<22}", subsequent_indent=22 * " "))
         return
     if ":" in (getattr(options, "env", None) or ""):  # module:id, where the module may lie in this folder
         sys.path.append(str(Path.cwd()))
-    experiments = import_module(f"plasticnets.experiments.{name}").declare(options)
+    command = import_module(f"plasticnets.experiments.{name}")
+    if isinstance(options, Predict):
+        command.run(options)
+        return
+    experiments = command.declare(options)
     sweep = Sweep(out=options.out, jobs=1) if isinstance(options, Show) else options
     import_module("plasticnets.experiments.runner").run(getattr(options, "name", name), experiments, sweep)

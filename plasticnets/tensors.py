@@ -16,7 +16,10 @@ LARGEST_VALUE = 1e12  # sums of its squares still fit a float32
 def as_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         try:
-            value = torch.from_numpy(np.require(value, requirements=("C", "W")))
+            array = np.asarray(value)
+            # A table with columns of several types gives objects, and some files give the other byte order.
+            dtype = np.float64 if array.dtype == object and array.ndim else array.dtype.newbyteorder("=")
+            value = torch.from_numpy(np.require(array, dtype, ("C", "W")))
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{name} must be a tensor or an array of numbers, not {type(value).__name__}") from error
     if value.is_complex() or value.layout != torch.strided:
@@ -30,13 +33,11 @@ def is_plain(values: Tensor, dtype: torch.dtype) -> bool:
 
 
 def as_float(values: Tensor) -> Tensor:
-    """Contiguous float32 without a gradient. uint8 is read as 0 to 1, as torchvision reads it."""
+    """Contiguous float32 without a gradient."""
     if is_plain(values, torch.float32):
         return values
     if values.dtype == torch.uint8 and values.is_cpu:  # torch's threads would go on spinning beside the kernels'
-        return torch.from_numpy(np.asarray(np.divide(values.numpy(), 255, dtype=np.float32, order="C")))
-    if values.dtype == torch.uint8:
-        return values.contiguous().float().div_(255)
+        return torch.from_numpy(values.numpy().astype(np.float32, order="C"))
     return values.detach().float().contiguous()
 
 
@@ -74,8 +75,11 @@ def arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
 
 
 def load_arrays(module: nn.Module, arrays: dict[str, Any]) -> None:
+    """What an older format lacks is left to the module's hooks."""
     state = {
         name: torch.from_numpy(checks.array(name, arrays[name], like.shape, like.dtype.type))
         for name, like in arrays_of(module).items()
+        if name in arrays
     }
-    module.load_state_dict(state)
+    if missing := module.load_state_dict(state, strict=False).missing_keys:
+        raise ValueError(f"it lacks {', '.join(missing)}")

@@ -34,7 +34,9 @@ def test_files_of_every_format_version_open_whole(path, tmp_path):
     recorded, model = np.load(path.with_suffix(".npz")), load(path)
     np.testing.assert_allclose(answers(model, recorded["inputs"]), recorded["outputs"], atol=1e-4)
     model.save(tmp_path / "again")
-    np.testing.assert_equal(safetensors.numpy.load_file(tmp_path / "again"), safetensors.numpy.load_file(path))
+    old, new = safetensors.numpy.load_file(path), safetensors.numpy.load_file(tmp_path / "again")
+    np.testing.assert_equal({name: new[name] for name in old}, old)
+    np.testing.assert_equal(answers(load(tmp_path / "again"), recorded["inputs"]), answers(model, recorded["inputs"]))
     if isinstance(model, SAPIN):
         model.set_env(model.env_id)
         assert model.learn(20).num_timesteps == load(path).num_timesteps + 20

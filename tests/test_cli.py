@@ -1,10 +1,14 @@
+import csv
 import json
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
 
+from plasticnets import PAULA, SAPIN, Classifier, SpikingDecoder
 from plasticnets.cli import main
 from plasticnets.experiments import control
 from plasticnets.experiments.options import STUDIES
@@ -42,7 +46,7 @@ def test_every_study_fills_its_table(name, tmp_path):
 
 def test_studies_are_listed(capsys):
     assert main(["study"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(STUDIES)
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines() if line[0] != " "] == list(STUDIES)
 
 
 @pytest.mark.parametrize(
@@ -95,3 +99,31 @@ def test_an_environment_in_this_folder_is_found_and_an_edit_to_it_is_noticed(tmp
         command = "control --env my_own_env:Mine-v0 --threshold 100 --agents random --seeds 1 --steps 10"
         assert main(command.split()) == 0
         assert len(list(Path("runs").iterdir())) == folders
+
+
+def test_predict_gives_each_file_a_row_that_stays_text(sample, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    extractor = PAULA(maps=4).fit(sample.test_images[:9])
+    model = Classifier(nn.Sequential(extractor, SpikingDecoder(extractor.out_features)), classes="=abcdefghi")
+    model.model[1](extractor(sample.test_images[:70]))
+    model.save("~/model")
+    Path("folder").mkdir()
+    names = ["=1+1.png", *[f"folder/{index:02}é,.png" for index in range(69)]]
+    for name, image in zip(names, sample.test_images, strict=False):
+        Image.fromarray(image[0]).save(name)
+    Path("folder/00broken.png").write_text("no picture")
+    assert main(["predict", "model", names[0], "folder", "missing.png", "--out", "rows.csv"]) == 0
+    assert "2 of 72 files" in capsys.readouterr().err
+    rows = list(csv.DictReader(Path("rows.csv").read_text("utf-8").splitlines()))
+    assert [row["file"] for row in rows if row["error"] and not row["class"]] == ["folder/00broken.png", "missing.png"]
+    expected = {name.replace("=", "./="): model.classify(name).replace("=", "'=") for name in names}
+    assert {row["file"]: row["class"] for row in rows if not row["error"]} == expected and len({*expected.values()}) > 1
+
+
+def test_show_names_the_module_that_it_will_not_import(tmp_path, capsys):
+    agent = SAPIN("CartPole-v1", preset="paper")
+    agent.env_id = "my_world:Mine-v0"
+    agent.save(tmp_path / "agent")
+    assert main(["show", str(tmp_path / "agent"), "--out", str(tmp_path)]) == 0
+    assert "--env my_world:Mine-v0" in capsys.readouterr().out

@@ -3,16 +3,19 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import lightning
+import numpy as np
 import pytest
 import snntorch
 import torch
 from PIL import Image
-from snntorch.surrogate import atan
+from snntorch.surrogate import atan, fast_sigmoid
 from torch import nn
+from torch.nn.utils import prune
 from torch.utils.data import DataLoader, TensorDataset
 
 from plasticnets import PAULA, Classifier, SpikingDecoder, think
 from plasticnets.decoding import onednn
+from plasticnets.decoding.images import input_for
 from plasticnets.decoding.leaky import Spike
 from plasticnets.experiments import training
 
@@ -155,11 +158,13 @@ def test_only_unsure_samples_think_on(sample):
     assert think(extractor, decoder, test[:3], 2, confidence=None).ticks.tolist() == [50] * 3
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(-0.13, 1 / 0.31), (-0.5, 2), (0, 255)])
+@pytest.mark.parametrize(("shift", "scale"), [(-0.13, 1 / 0.31), (-0.5, 2), (0, 1000)])
 def test_an_image_file_is_refused_by_a_model_fitted_on_other_values(shift, scale, digits):
     extractor = PAULA().fit((digits[:20] + shift) * scale)
     with pytest.raises(ValueError, match="outside 0 to 1"):
-        Classifier(torch.nn.Sequential(extractor, SpikingDecoder(extractor.out_features))).classify("unread.png")
+        Classifier(torch.nn.Sequential(extractor, SpikingDecoder(extractor.out_features))).classify(
+            Image.new("L", (9, 9))
+        )
 
 
 def test_the_spike_and_its_slope_are_those_of_snntorch():
@@ -167,3 +172,46 @@ def test_the_spike_and_its_slope_are_those_of_snntorch():
     ours, theirs = Spike.apply(excess), atan()(excess)
     assert torch.equal(ours, theirs)
     assert torch.equal(*[torch.autograd.grad(spikes, excess, torch.arange(1.0, 7))[0] for spikes in (ours, theirs)])
+
+
+@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("shape", [(28, 28), (1, 28, 28), (28, 28, 1)])
+def test_a_picture_is_the_same_from_a_file_from_pillow_or_as_an_array(white, shape, sample, tmp_path):
+    pixels = sample.test_images[:9, 0]
+    extractor = PAULA(shape, maps=4).fit(pixels.reshape(9, *shape) / (255 / white))
+    Image.fromarray(pixels[0]).save(tmp_path / "digit.png")
+    expected, colour = extractor(pixels[:1].reshape(1, *shape) / (255 / white)), np.dstack([pixels[0]] * 3)
+    for source in (tmp_path / "digit.png", Image.fromarray(colour), pixels[0], colour, colour.transpose(2, 0, 1) / 255):
+        assert torch.equal(extractor(input_for(extractor, source)[None]), expected)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"reset_mechanism": "zero"}, {"spike_grad": fast_sigmoid()}, {"learn_beta": True}, {"threshold": 0.5}]
+)
+def test_gradients_follow_a_neuron_with_other_settings(settings, tmp_path):
+    decoder, x = SpikingDecoder(5, 3, hidden=[7], seed=0).eval(), 3 * torch.randn(4, 5)
+    neuron = decoder.neuron = snntorch.Leaky(0.9, **{"spike_grad": Spike.apply} | settings)
+    found, membrane, spikes = torch.autograd.grad(decoder(x).sum(), decoder.parameters()), torch.zeros(4, 7), 0
+    for _ in range(decoder.ticks):
+        spike, membrane = neuron(decoder.layers[0](x), membrane)
+        spikes = spikes + spike / decoder.ticks
+    torch.testing.assert_close(found, torch.autograd.grad(decoder.layers[1](spikes).sum(), decoder.parameters()))
+    with pytest.raises(ValueError, match="changed neuron"):
+        decoder.save(tmp_path / "file")
+
+
+def test_hooks_and_pruning_reach_large_layers():
+    decoder, calls, x = SpikingDecoder(300, hidden=[300]).eval(), [], 9 * torch.randn(200, 300)
+    decoder.layers[0].register_forward_hook(lambda *given: calls.append(given[2]))
+    prune.random_unstructured(decoder.layers[0], "weight", 1.0)
+    decoder(x)
+    assert torch.equal(calls[0], decoder.layers[0].bias.expand(200, -1))
+
+
+def test_a_loaded_state_decides_calibration_and_beta():
+    decoder = SpikingDecoder(4, 2, hidden=[2])
+    for _ in range(2):
+        decoder(torch.randn(3000, 4))
+    decoder.load_state_dict(SpikingDecoder(4, 2, hidden=[2], beta=0.5).state_dict())
+    decoder(torch.randn(3000, 4) + 7)
+    assert decoder.scaling[0].mean() == pytest.approx(7, abs=0.1) and decoder.state()["settings"]["beta"] == 0.5

@@ -15,6 +15,7 @@ from plasticnets.sapin import settings as sapin
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PROMISED = {"paula.md": {"accuracy": 0.9}, "sapin.md": {"mean_return": 400}}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -31,8 +32,10 @@ def test_the_code_of_a_page_runs_and_does_what_it_says(page, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "page"}
     exec(compile(code_of(page), page.name, "exec"), names)
-    assert names.get("accuracy", 1) > 0.9 and names.get("mean_return", 500) > 400
-    assert names.get("name") in (None, str(int(names.get("test_labels", [0])[0])))
+    for name, least in PROMISED.get(page.name, {}).items():
+        assert names[name] > least
+    if page.name == "paula.md":
+        assert names["name"] == str(int(names["test_labels"][0]))
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)

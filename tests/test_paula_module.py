@@ -3,6 +3,8 @@
 import copy
 import multiprocessing
 import pickle
+import signal
+import threading
 from functools import partial
 
 import pytest
@@ -80,6 +82,23 @@ def test_compile_and_export_pass_through_it(either, digits):
     assert torch.equal(compiled(x), model(x))
     streamed = torch.compile(lambda x: either.step(x, None)[0] + 1, backend="eager")
     assert torch.equal(streamed(x), either.step(x)[0] + 1)
+
+
+def test_many_extractors_share_one_compiled_graph(either, digits):
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(recompile_limit=3, fail_on_recompile_limit_hit=True):
+        for seed in range(5):
+            extractor = PAULA(preset=either.preset, seed=seed, tau=5 + seed).fit(digits[:1])
+            assert torch.equal(torch.compile(extractor, backend="eager")(digits[:2]), extractor(digits[:2]))
+
+
+def test_ctrl_c_stops_a_long_call_and_leaves_it_usable(either, digits):
+    expected = either(digits[:2])
+    either.run(digits[:1], record=())
+    threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        either.run(digits[:1], 10**8, record=())  # at least a minute's work
+    assert torch.equal(either(digits[:2]), expected)
 
 
 def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
@@ -179,6 +198,7 @@ def test_bad_calls_are_refused_by_name(either, digits):
         (lambda: either.run(x, record=["spiks"]), "did you mean 'spikes'"),
         (lambda: either.run(x, modulators=torch.zeros(3)), "modulators"),
         (lambda: either.step(x, state), "batch of 2"),
+        (lambda: (either.filters, either.graph), "has no (filters|graph), but"),
     ]:
         with pytest.raises(ValueError, match=cause):
             call()

@@ -1,16 +1,18 @@
 import json
 import multiprocessing
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from plasticnets.experiments import runner
+from plasticnets.experiments import report, runner
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Sweep
 from plasticnets.experiments.statistics import estimate
+from plasticnets.experiments.workers import workers_for
 
 CALLS, TROUBLE = [], {}
 
@@ -93,3 +95,40 @@ def test_estimates_against_textbook_values():
 def test_unsolved_runs_count_against_the_median():
     assert estimate([10, 20, None], "median") == (20, 10, None, 3)
     assert estimate([10, None, None], "median") == (None, 10, None, 3)
+
+
+def test_names_with_the_same_slug_keep_their_own_results(tmp_path):
+    offsets = {"gain 1": 1, "gain -1": -1, "Gain 1": 5}
+    conditions = [Condition(name, toss, {"offset": offset}) for name, offset in offsets.items()]
+    folder = runner.run(
+        "toss", [Experiment("toss", "", conditions, [0], [Measure("value")])], Sweep(out=tmp_path, jobs=1)
+    )
+    found = json.loads((folder / "results.json").read_text())["toss"]["conditions"]
+    assert {name: entry["runs"]["0"]["value"] // 1 for name, entry in found.items()} == offsets
+
+
+def test_a_killed_worker_loses_only_its_own_run(tmp_path):
+    calls = [(-1,), (2,), (3,), (4,)]
+    with workers_for(Sweep(jobs=2), len(calls)) as workers:
+        futures = dict(workers.complete(lambda number: os._exit(9) if number < 0 else number, calls))
+    assert futures.pop(0).exception() and {index: each.result() for index, each in futures.items()} == {
+        1: 2,
+        2: 3,
+        3: 4,
+    }
+
+
+def test_the_same_command_twice_at_once_does_each_run_once(tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(sweep, [tmp_path] * 2)
+    assert first == second and len(CALLS) == 6
+
+
+def test_a_wide_table_fits_80_columns_with_every_figure_whole(capsys):
+    measures = [Measure(f"quite a long heading {index}", 0) for index in range(7)]
+    experiment = Experiment("wide", "Wide", [Condition("a condition", toss)], range(2), measures)
+    runs = {("a condition", s): {m.name: 1e5 * (i + 1) + s for i, m in enumerate(measures)} for s in range(2)}
+    report.print_table(experiment, report.summarise(experiment, runs))
+    printed = capsys.readouterr().out
+    assert max(map(len, printed.splitlines())) <= 80
+    assert all(f"{i},000 [{i - 1},994, {i},007]" in printed for i in range(100, 800, 100))

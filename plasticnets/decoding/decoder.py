@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
-from plasticnets.decoding.leaky import Spike, fire
+from plasticnets.decoding.leaky import Spike, fire, is_stock
 from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
@@ -53,7 +53,7 @@ class SpikingDecoder(nn.Module):
         self.num_classes = checks.integer("num_classes", num_classes, 1)
         self.hidden = tuple(checks.array("hidden", hidden, (None,), np.int64, 1).tolist())
         checks.integer("the number of hidden layers", len(self.hidden), 1, 100)
-        self.ticks, self.beta = checks.integer("ticks", ticks, 1, 10_000), checks.number("beta", beta, 0, 1)
+        self.ticks = checks.integer("ticks", ticks, 1, 10_000)
         self.dropout = checks.number("dropout", dropout, 0, 0.99)
         shapes = list(itertools.pairwise((self.in_features, *self.hidden, self.num_classes)))
         checks.integer("the number of weights", sum(a * b for a, b in shapes), 1, MAX_WEIGHTS)
@@ -61,13 +61,21 @@ class SpikingDecoder(nn.Module):
             if seed is not None:
                 torch.default_generator.manual_seed(checks.integer("seed", seed))
             self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
-        self.neuron = snntorch.Leaky(self.beta, spike_grad=Spike.apply)
+        self.neuron = snntorch.Leaky(checks.number("beta", beta, 0, 1), spike_grad=Spike.apply)
         # snnTorch lists every neuron globally, which leaks it and lets `utils.reset` of another network reach it.
         snntorch.SpikingNeuron.instances.remove(self.neuron)
         self.register_buffer("moments", torch.zeros(2, self.in_features))
-        self.register_buffer("samples_seen", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("samples_seen", torch.zeros(()))  # a float, which weight averaging does not truncate
         self.register_buffer("scaling", torch.stack([torch.zeros(self.in_features), torch.ones(self.in_features)]))
         self._calibrated = False  # spares a look at `samples_seen`, which would wait for a GPU
+
+    @property
+    def beta(self) -> float:
+        return round(self.neuron.beta.mean().item(), 7)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        self._calibrated = False
+        super()._load_from_state_dict(*arguments)
 
     def forward(self, features: Tensor) -> Tensor:
         counts: Any = 0
@@ -113,7 +121,8 @@ class SpikingDecoder(nn.Module):
             )
         if not torch.compiler.is_compiling():
             check_values("features", as_float(features))
-        if self.training and not self._calibrated and torch.is_grad_enabled():
+        learning = self.training and torch.is_grad_enabled() and not self._calibrated
+        if learning and any(weight.requires_grad for weight in self.layers[0].parameters()):
             self._calibrate(features)
         signal = torch.addcmul(-self.scaling[0] * self.scaling[1], features.to(self.scaling.dtype), self.scaling[1])
         if not (self.training and self.dropout):
@@ -142,8 +151,14 @@ class SpikingDecoder(nn.Module):
 
     def state(self) -> dict[str, Any]:
         """What `save` writes and `restore` reads."""
+        if not is_stock(self.neuron):
+            raise ValueError("the file has no room for a changed neuron: keep this decoder's state_dict instead")
+        return {"settings": self.settings, "arrays": arrays_of(self)}
+
+    @property
+    def settings(self) -> dict[str, Any]:
         names = "in_features", "num_classes", "hidden", "ticks", "beta", "dropout"
-        return {"settings": {name: getattr(self, name) for name in names}, "arrays": arrays_of(self)}
+        return {name: getattr(self, name) for name in names}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:

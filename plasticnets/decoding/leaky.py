@@ -1,10 +1,12 @@
 """snnTorch's leaky neuron over many ticks, with a backward pass that spares autograd a dozen steps a tick."""
 
 import contextlib
+import math
 import threading
 from typing import Any
 
 import numpy as np
+import snntorch
 import torch
 from numba.extending import register_jitable
 from torch import Tensor
@@ -88,12 +90,26 @@ def _step_back(
             carried[n] = beta * gradient
 
 
+def is_stock(neuron: Any) -> bool:
+    """Whether it is the neuron that the decoder makes, with any one beta."""
+    return (
+        type(neuron) is snntorch.Leaky
+        and (neuron.spike_grad, neuron.state_function) == (Spike.apply, neuron._base_sub)
+        and neuron.reset_delay
+        and not (neuron.state_quant or neuron.inhibition or neuron._parameters)
+        and neuron.beta.ndim == neuron.threshold.ndim == neuron.graded_spikes_factor.ndim == 0
+        and 0 <= neuron.beta.item() <= 1
+        and math.isclose(neuron.threshold.item(), 1, rel_tol=1e-4)  # weight averaging rounds it
+        and math.isclose(neuron.graded_spikes_factor.item(), 1, rel_tol=1e-4)
+    )
+
+
 def fire(neuron: Any, currents: Tensor, ticks: int, membrane: Tensor) -> tuple[Tensor, Tensor]:
     """The spikes, and the last membrane, for `currents` (batch, ticks, width) or a constant (batch, width)."""
     compiling = torch.compiler.is_compiling()
     plain = currents.is_cpu and currents.dtype is membrane.dtype is neuron.beta.dtype is torch.float32
     with contextlib.nullcontext() if compiling else _NEURON_IN_USE:
-        if plain and not compiling:
+        if plain and not compiling and is_stock(neuron) and not (neuron._forward_hooks or neuron._forward_pre_hooks):
             return _AllTicks.apply(neuron, currents, ticks, membrane)
         spikes, membranes = _tick_through(neuron, currents, ticks, membrane)
     return spikes, membranes[-1]

@@ -23,7 +23,7 @@ class Thought(NamedTuple):
     def report(self, labels: Tensor) -> dict[str, float]:
         ranked = self.logits.topk(min(3, self.logits.shape[1])).indices == labels[:, None]
         values = {"top-1": ranked[:, 0], "top-3": ranked.any(1), "ticks": self.ticks, "stability": self.stability}
-        return {name: value.double().mean().item() for name, value in values.items()}
+        return {name: value.cpu().double().mean().item() for name, value in values.items()}
 
 
 def think(
@@ -35,6 +35,7 @@ def think(
     limit = round(checks.number("max_factor", max_factor, 1, 1000) * extractor.settings.ticks)
     sure_at = 2.0 if confidence is None else checks.number("confidence", confidence, 0, 1)
     x = as_tensor("input", x)
+    x = x[:, 0] if x.shape[1:] == (1, *extractor.input_shape) else x
     if x.shape[1:] != extractor.input_shape:
         raise ValueError(f"input must have shape (batch, *{extractor.input_shape}), not {tuple(x.shape)}")
     with evaluating(decoder):
@@ -55,7 +56,9 @@ def _think(extractor: PAULA, decoder: SpikingDecoder, x: Tensor, limit: int, sur
         elapsed += span
         logits[unsure], ticks[unsure] = beliefs[:, -1].float(), elapsed
         changes[unsure] += (guesses.diff() != 0).sum(1)
-        going_on = beliefs[:, -1].softmax(1).amax(1) < sure_at
+        going_on = (beliefs[:, -1].softmax(1).amax(1) < sure_at).nonzero()[:, 0]
+        if x.is_cuda and len(going_on):  # each batch size needs a CUDA graph, so repeats fill up to a power of two
+            going_on = going_on.repeat(2)[: 1 << (len(going_on) - 1).bit_length()]
         unsure = unsure[going_on]
         states = [type(state)(*[part[going_on] for part in state]) for state in (trace.state, decoder_state)]
     return Thought(logits, ticks, 1 - changes / ticks)

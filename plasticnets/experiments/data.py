@@ -1,6 +1,5 @@
 """Labelled images: the bundled sample, torchvision's sets, or a folder of classes."""
 
-import sys
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -11,17 +10,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from plasticnets import checks
-from plasticnets.decoding.images import read_image
-from plasticnets.terminal import printable
+from plasticnets.decoding.images import SUFFIXES, read_picture
+from plasticnets.experiments.folders import splits_of
 
 TORCHVISION = {"mnist": "MNIST", "fashionmnist": "FashionMNIST", "kmnist": "KMNIST", "cifar10": "CIFAR10"}
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-IMAGE_SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif"}
-_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir"}
 
 
 class Images(NamedTuple):
-    """Images are uint8, (n, channels, height, width)."""
+    """Images are uint8, or float32 from a folder of pictures with more bits: (n, channels, height, width)."""
 
     train_images: np.ndarray
     train_labels: np.ndarray
@@ -91,27 +87,19 @@ def _from_torchvision(name: str, root: Path) -> Images:
     return Images(images[0], np.asarray(sets[0].targets), images[1], np.asarray(sets[1].targets), classes)
 
 
-def _visible(path: Path, root: Path) -> bool:
-    return not any(part.startswith(".") or part in _CLUTTER for part in path.relative_to(root).parts)
-
-
 def _from_folder(root: Path, size: int) -> Images:
-    files, skipped = {}, 0
-    for folder in sorted(path for path in root.iterdir() if path.is_dir() and _visible(path, root)):
-        found = sorted(path for path in folder.rglob("*") if path.is_file() and _visible(path, root))
-        pictures = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
-        skipped += len(found) - len(pictures)
-        if pictures:
-            files[folder.name] = pictures
-    if len(files) < 2:
-        raise ValueError(f"{root} needs at least two subfolders with images, one for each class; it has {len(files)}")
-    if {name.lower() for name in files} <= {"train", "training", "test", "testing", "val", "valid", "validation"}:
-        raise ValueError(f"the subfolders of {root} look like splits, not classes: name one of them instead")
-    if skipped:
-        print(printable(f"Passed over {skipped} files in {root} that are not images."), file=sys.stderr)
-    paths = [path for pictures in files.values() for path in pictures]
-    images = np.stack([read_image(path, (3, size, size)) for path in tqdm(paths, "reading", unit="image", delay=1)])
+    splits = splits_of(root, SUFFIXES)
+    classes = tuple(splits[0])
+    paths = [path for split in splits for files in split.values() for path in files]
+    labels = np.array([classes.index(name) for split in splits for name, files in split.items() for _ in files])
+    pictures = [read_picture(path, (3, size, size)) for path in tqdm(paths, "reading", unit="image", delay=1)]
+    # Pictures with more than 8 bits keep their values, unless they have to share a scale with others.
+    deep = all(picture.pixels.dtype != np.uint8 for picture in pictures)
+    images = np.stack([each.pixels if deep else each.scaled(255).round().astype(np.uint8) for each in pictures])
     if (images == images[:, :1]).all():
         images = images[:, :1].copy()
-    labels = np.repeat(np.arange(len(files)), [len(pictures) for pictures in files.values()])
-    return held_out(images, labels, tuple(files), 0.2)
+    if len(splits) == 1:
+        return held_out(images, labels, classes, 0.2)
+    count = sum(map(len, splits[0].values()))
+    test = count + np.random.default_rng(0).permutation(len(paths) - count)  # its beginning is watched in training
+    return Images(images[:count], labels[:count], images[test], labels[test], classes)

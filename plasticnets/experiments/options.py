@@ -131,3 +131,15 @@ class Show:
     """For SAPIN, the environment to act in. By default the one it learned in."""
     image: Path | None = None
     """For PAULA, an image file to show it. By default a bundled digit."""
+
+
+@dataclass(frozen=True)
+class Predict:
+    """Classify pictures with a saved Classifier, into a CSV."""
+
+    model: Annotated[Path, tyro.conf.Positional]
+    """A file written by Classifier.save, or by the vision command."""
+    files: Annotated[tuple[Path, ...], tyro.conf.Positional]
+    """Image files, and folders to search for them."""
+    out: Path | None = None
+    """The .csv file to write, or a folder for predictions.csv. By default the rows go to standard output."""

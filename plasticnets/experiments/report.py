@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 from rich.box import SIMPLE_HEAD
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -16,6 +17,8 @@ from torch.utils.tensorboard import SummaryWriter
 from plasticnets.experiments.declaration import Experiment, Measure, Outcome
 from plasticnets.experiments.statistics import estimate
 from plasticnets.terminal import printable
+
+_WIDTH, _WIDEST, _GAP = 80, 34, 2  # of a table that goes to no terminal, of a column, and between columns
 
 
 def summarise(experiment: Experiment, finished: dict[tuple[str, int], dict[str, Any]]) -> dict[str, Any]:
@@ -67,13 +70,29 @@ def print_table(experiment: Experiment, summary: dict[str, Any]) -> None:
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     seeds = len(experiment.seeds)
     note = f"{seeds} seeds, with 95% intervals" if seeds > 1 else "one seed"
-    table = Table(box=SIMPLE_HEAD, pad_edge=False)
+    console = Console() if Console().is_terminal else Console(width=_WIDTH)
+    console.print(Text(printable(f"{experiment.title} ({note})"), "bold"))
+    widths = {
+        column: min(_WIDEST, max(map(cell_len, [*column.split(), *[printable(row[column]) for row in rows]])))
+        for column in columns
+    }
+    for group in _side_by_side(columns[1:], widths, console.width - widths[""]):
+        table = Table(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for column in ("", *group):
+            table.add_column(Text(column), width=widths[column], overflow="fold")  # digits are never cut off
+        for row in rows:
+            table.add_row(*[Text(printable(row[column])) for column in ("", *group)])
+        console.print(table)
+
+
+def _side_by_side(columns: list[str], widths: dict[str, int], room: int) -> list[list[str]]:
+    """Columns that do not fit go into a further table."""
+    groups: list[list[str]] = [[]]
     for column in columns:
-        table.add_column(Text(column), overflow="fold")  # a narrow terminal must not cut off digits
-    for row in rows:
-        table.add_row(*[Text(printable(row[column])) for column in columns])
-    console = Console() if Console().is_terminal else Console(width=250)
-    console.print(Text(printable(f"{experiment.title} ({note})"), "bold"), table)
+        if groups[-1] and _GAP + sum(widths[name] + _GAP for name in (*groups[-1], column)) > room:
+            groups.append([])
+        groups[-1].append(column)
+    return groups
 
 
 def print_directions(folder: Path) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shutil
+import sys
 import traceback
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 
 import joblib
 import torch
+from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -23,6 +25,8 @@ from plasticnets.compiled import source_digest
 from plasticnets.experiments import report
 from plasticnets.experiments.declaration import Condition, Experiment, Outcome
 from plasticnets.experiments.options import Sweep
+from plasticnets.experiments.workers import Workers, workers_for
+from plasticnets.terminal import printable
 
 Run = tuple[Path, Condition, int]
 
@@ -35,26 +39,22 @@ def run(name: str, experiments: Sequence[Experiment], sweep: Sweep) -> Path:
     declared: list[Any] = [
         [(c.name, c.run.__name__, c.arguments, list(e.seeds)) for c in e.conditions] for e in experiments
     ]
-    declared += [[zlib.crc32(path.read_bytes()) for path in e.files] for e in experiments]
+    declared += [[zlib.crc32(path.expanduser().read_bytes()) for path in e.files] for e in experiments]
     code = [source_digest(Path(each.__path__[0])) for each in (plasticnets, plasticnets_envs, plasticnets_baselines)]
-    folder = sweep.out / f"{_slug(name)}-{_fingerprint((declared, sweep.threads, code))[:8]}"
+    folder = sweep.out.expanduser() / f"{_slug(name)}-{_fingerprint((declared, sweep.threads, code))[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
-    results, failures = {}, []
-    try:
-        for experiment in experiments:
-            runs = [
-                (folder / experiment.name / _slug(condition.name) / f"seed-{seed}", condition, seed)
-                for seed in experiment.seeds
-                for condition in experiment.conditions
-            ]
-            try:
-                failures += _complete(runs, experiment.name, sweep)
-            finally:
-                finished = {(c.name, seed): _measures(place) for place, c, seed in runs if _is_done(place)}
-                results[experiment.name] = report.summarise(experiment, finished)
-            report.print_table(experiment, results[experiment.name])
-    finally:
-        write_atomically(folder / "results.json", json.dumps(results, indent=1, allow_nan=False).encode())
+    plans, results, failures = [_runs(experiment, folder) for experiment in experiments], {}, []
+    with _alone_in(folder), workers_for(sweep, max(len(_missing(runs)) for runs in plans)) as workers:
+        try:
+            for experiment, runs in zip(experiments, plans, strict=True):
+                try:
+                    failures += _complete(runs, experiment.name, workers, sweep.threads)
+                finally:
+                    finished = {(c.name, seed): _measures(place) for place, c, seed in runs if _is_done(place)}
+                    results[experiment.name] = report.summarise(experiment, finished)
+                report.print_table(experiment, results[experiment.name])
+        finally:
+            write_atomically(folder / "results.json", json.dumps(results, indent=1, allow_nan=False).encode())
     report.print_directions(folder)
     if failures:
         raise ChildProcessError(
@@ -63,17 +63,48 @@ def run(name: str, experiments: Sequence[Experiment], sweep: Sweep) -> Path:
     return folder
 
 
-def _complete(runs: list[Run], title: str, sweep: Sweep) -> list[str]:
-    missing, failures = [run for run in runs if not _is_done(run[0])], []
+def _runs(experiment: Experiment, folder: Path) -> list[Run]:
+    names: dict[str, str] = {}
+    for condition in experiment.conditions:
+        name = _slug(condition.name) or "_"
+        while name.casefold() in names:  # "gain 1" and "gain -1" have the same slug
+            name += "_"
+        names[name.casefold()] = name
+    return [
+        (folder / experiment.name / name / f"seed-{seed}", condition, seed)
+        for seed in experiment.seeds
+        for name, condition in zip(names.values(), experiment.conditions, strict=True)
+    ]
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(printable(f"Waiting for the same command, which is at work in {folder}"), file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _missing(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if not _is_done(run[0])]
+
+
+def _complete(runs: list[Run], title: str, workers: Workers, threads: int) -> list[str]:
+    missing, failures = _missing(runs), []
     if not missing:
         return []
-    with (
-        _backend(sweep, len(missing)),
-        tqdm(desc=title, total=len(runs), initial=len(runs) - len(missing), unit="run") as bar,
-    ):
-        calls = (joblib.delayed(_attempt)(index, *run[1:], sweep.threads) for index, run in enumerate(missing))
-        for index, result in joblib.Parallel(return_as="generator_unordered", batch_size=1)(calls):
-            place = missing[index][0]
+    with tqdm(desc=title, total=len(runs), initial=len(runs) - len(missing), unit="run") as bar:
+        for index, future in workers.complete(_attempt, [(*run[1:], threads) for run in missing]):
+            place, lost = missing[index][0], future.exception()
+            if isinstance(lost, KeyboardInterrupt):
+                raise lost
+            result = ("its worker died, perhaps for lack of memory", repr(lost)) if lost else future.result()
             shutil.rmtree(place, ignore_errors=True)  # what a killed attempt left
             if isinstance(result, Outcome):
                 _keep(place, result)
@@ -84,7 +115,7 @@ def _complete(runs: list[Run], title: str, sweep: Sweep) -> list[str]:
     return failures
 
 
-def _attempt(index: int, condition: Condition, seed: int, threads: int) -> tuple[int, Outcome | tuple[str, str]]:
+def _attempt(condition: Condition, seed: int, threads: int) -> Outcome | tuple[str, str]:
     """Sums depend on the number of threads, so it is fixed here, wherever the run lands."""
     before = torch.get_num_threads()
     try:
@@ -94,30 +125,13 @@ def _attempt(index: int, condition: Condition, seed: int, threads: int) -> tuple
             outcome = condition.run(seed, **condition.arguments)
         outcome.measures = {name: None if value is None else float(value) for name, value in outcome.measures.items()}
         json.dumps(outcome.measures, allow_nan=False)
-        return index, outcome
+        return outcome
     except Exception as error:
-        return index, (f"{type(error).__name__}: {error}", traceback.format_exc())
+        if isinstance(error.__cause__, KeyboardInterrupt):  # which compiled code wraps in a SystemError
+            raise error.__cause__ from None
+        return f"{type(error).__name__}: {error}", traceback.format_exc()
     finally:
         torch.set_num_threads(before)
-
-
-@contextlib.contextmanager
-def _backend(sweep: Sweep, runs: int) -> Iterator[None]:
-    if sweep.ray is None:
-        with joblib.parallel_config(n_jobs=min(runs, sweep.jobs or max(1, joblib.cpu_count() // sweep.threads))):
-            yield
-        return
-    try:
-        import ray
-        from ray.util.joblib.ray_backend import RayBackend
-    except ImportError as error:
-        raise ValueError('--ray needs Ray: install plasticnets with its "ray" extra') from error
-    with ray.init(sweep.ray, log_to_driver=False):
-        backend = RayBackend(ray_remote_args={"num_cpus": sweep.threads})
-        backend.supports_return_generator = True  # results do arrive one by one; its base class only denies it
-        workers = sweep.jobs or int(ray.cluster_resources()["CPU"]) // sweep.threads
-        with joblib.parallel_config(backend, n_jobs=max(1, workers)):
-            yield
 
 
 def _keep(place: Path, outcome: Outcome) -> None:

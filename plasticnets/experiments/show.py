@@ -1,6 +1,8 @@
 """A saved model, described and drawn at work."""
 
 import copy
+import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+import plasticnets_envs  # noqa: F401  (it registers its environments)
 from plasticnets import checkpoint, checks
 from plasticnets.decoding.classifier import Classifier
 from plasticnets.decoding.decoder import SpikingDecoder
@@ -36,7 +39,12 @@ def declare(options: Show) -> list[Experiment]:
     if isinstance(model, SAPIN):
         description = f"SAPIN, preset {model.preset!r}, after {model.num_timesteps:,} steps\n{model.settings}"
         # An id from a file may not name a module to import, as one from the command line may.
-        arguments["env"] = options.env or (model.env_id if ":" not in (model.env_id or ":") else None)
+        module = (model.env_id or "").rpartition(":")[0]
+        arguments["env"] = options.env or (model.env_id if not module or module in sys.modules else None)
+        if module and not arguments["env"]:
+            description += (
+                f"\nTo import its environment and see it at work, add: --env {shlex.quote(model.env_id or '')}"
+            )
         if options.env:
             model.set_env(options.env)
         run, names = _show_agent, ["cells", "return"]
@@ -53,9 +61,9 @@ def declare(options: Show) -> list[Experiment]:
 
 def _stand_in(extractor: PAULA) -> np.ndarray:
     """A bundled digit where the shape allows, and noise otherwise."""
-    if len(extractor.input_shape) == 1:
+    if len(extractor.input_shape) == 1 or extractor.layout.channels_last:
         return np.random.default_rng(0).random(extractor.input_shape, np.float32)
-    digit = torch.from_numpy(data.load("sample").test_images[:1])
+    digit = torch.from_numpy(data.load("sample").test_images[:1]) / 255
     return (
         torch.nn.functional.interpolate(digit, extractor.input_shape[-2:])[0, 0]
         .expand(extractor.input_shape)

@@ -9,6 +9,7 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
 
 from plasticnets.decoding.classifier import Classifier
@@ -57,10 +58,6 @@ class _Curves(lightning.Callback):
         for tag, value in scores.items():
             self.curves.setdefault(tag, []).append((trainer.current_epoch + 1, value))
 
-    def on_exception(self, trainer: lightning.Trainer, classifier: Any, exception: BaseException) -> None:
-        if isinstance(exception, KeyboardInterrupt):
-            raise exception  # Lightning would exit the process instead
-
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
@@ -69,6 +66,8 @@ def _quiet() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
             yield
+    except SystemExit as stop:  # which Lightning makes of Ctrl-C
+        raise stop.__context__ if isinstance(stop.__context__, KeyboardInterrupt) else stop from None
     finally:
         logging.disable(logging.NOTSET)
 
@@ -81,6 +80,7 @@ def train(
     with _quiet():
         lightning.Trainer(
             accelerator="cpu",
+            plugins=[LightningEnvironment()],  # each run stands alone, whatever SLURM's variables say
             max_epochs=epochs,
             callbacks=[curves],
             logger=False,

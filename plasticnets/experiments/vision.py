@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from plasticnets import checks
@@ -26,6 +27,7 @@ EXTRACTORS: dict[str, dict[str, Any]] = {
 NETWORKS = {"mlp": networks.mlp, "cnn": networks.cnn}
 RECIPES = {"mlp": {"learning_rate": 2e-3}}  # on validation images, the others did better with the default
 CONTENDERS = (*EXTRACTORS, "pixels", *NETWORKS)
+_WARM_UP = 16  # images for each thread: fewer would not reach the kernels that take them side by side
 
 
 def declare(options: Vision) -> list[Experiment]:
@@ -70,7 +72,11 @@ def classify(
     train, labels, test, test_labels = images.split(train_size, seed)
     shape, count, features = tuple(train.shape[1:]), len(images.classes), None
     if extractor is not None:
-        PAULA(shape, **extractor).fit(train[:2])(train[:2])  # compiling is off the clock
+        if "preset" in extractor and train.is_floating_point():  # pictures with more than 8 bits
+            train, test = train / train.max(), test / train.max()
+        few = train[torch.arange(_WARM_UP * torch.get_num_threads()) % len(train)]  # compiling is off the clock
+        PAULA(shape, **extractor).fit(few[:2])(few)
+    SpikingDecoder(1, hidden=(1,), seed=0).eval()(torch.ones(1, 1)).sum().backward()
     started = time.perf_counter()
     if extractor is not None:
         features = PAULA(shape, seed=seed, **extractor).fit(train)

@@ -11,6 +11,7 @@ from plasticnets.paula.layers import LAYERS
 from plasticnets.paula.published.graph import stack
 from plasticnets.paula.published.network import PublishedNetwork
 from plasticnets.paula.settings import PRESETS, DefaultSettings, NeuronSettings, PaperSettings
+from plasticnets.paula.shapes import Layout, has_channels_last
 
 
 class Blueprint(NamedTuple):
@@ -19,14 +20,21 @@ class Blueprint(NamedTuple):
     seed: int
     settings: NeuronSettings
 
+    @property
+    def layout(self) -> Layout:
+        last = self.settings.channels_last
+        last = has_channels_last(self.input_shape) if last is None else last and len(self.input_shape) == 3
+        return Layout(self.input_shape, last)
+
     def build(self, graph: dict[str, Any] | None) -> CompetitiveNetwork | PublishedNetwork:
+        shape = self.layout.channels_first
         if isinstance(self.settings, DefaultSettings) and graph is None:
-            return CompetitiveNetwork(self.settings, self.input_shape, self.seed)
+            return CompetitiveNetwork(self.settings, shape, self.seed)
         if not isinstance(self.settings, PaperSettings):
             raise ValueError("a graph needs a paper-* preset: use PAULA.from_graph")
         rng = np.random.default_rng(self.seed)
-        graph = stack(self.settings, self.input_shape, rng) if graph is None else graph
-        return PublishedNetwork(self.settings, int(np.prod(self.input_shape)), graph, rng)
+        graph = stack(self.settings, shape, rng) if graph is None else graph
+        return PublishedNetwork(self.settings, shape, graph, rng)
 
     def describe(self) -> dict[str, Any]:
         settings = dataclasses.asdict(self.settings)
@@ -36,7 +44,7 @@ class Blueprint(NamedTuple):
 
     @classmethod
     def read(cls, described: dict[str, Any]) -> Self:
-        preset, settings = described["preset"], dict(described["settings"])
+        preset, settings = described["preset"], {"channels_last": False} | described["settings"]  # as in format 1
         if "layers" in settings:
             settings["layers"] = [LAYERS[name](*arguments) for name, *arguments in settings["layers"]]
         return cls(

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from plasticnets.paula.equations import constants_of
 from plasticnets.paula.settings import NeuronSettings
 from plasticnets.paula.simd.threads import in_parallel
+from plasticnets.paula.values import FEWEST_PIXELS, Extent, on_fitted_scale
 from plasticnets.tensors import as_float, check_values, is_plain
 
 CHUNK_VALUES = 2**22  # samples are taken in chunks of about this many values, so that working memory stays flat
@@ -41,11 +43,26 @@ class Driven(nn.Module):
     tick_cost: int  # of one sample, in the units of `in_parallel`
     torch_values: int  # roughly how many the torch driver holds for each sample, besides its input and result
 
-    def __init__(self, settings: NeuronSettings) -> None:
+    def __init__(self, settings: NeuronSettings, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.driver, self.constants = settings.driver, constants_of(settings)
         self._constant_array = np.array(self.constants, np.float32)
         self._viewed: tuple[list[int], Any] = ([], None)
+        self.takes_pictures = len(shape) > 1 or shape[0] >= FEWEST_PIXELS
+        self.keep({"extent": np.array(Extent(), np.float32)})
+
+    @property
+    def fitted_extent(self) -> Extent:
+        return Extent(*self.tensors["extent"].tolist())
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        held = {name: state_dict[prefix + name] for name in self.tensors if prefix + name in state_dict}
+        if held and "extent" not in held:
+            state_dict |= {prefix + name: value for name, value in self._lacking_in_format_1(held).items()}
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def _lacking_in_format_1(self, held: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"extent": torch.tensor(Extent(divides_bytes=True))}
 
     def keep(self, arrays: dict[str, np.ndarray], persistent: bool = True, device: Any = "cpu") -> None:
         with torch.inference_mode(False):
@@ -68,8 +85,17 @@ class Driven(nn.Module):
     def is_fused(self, inputs: Tensor) -> bool:
         return self.driver == "auto" and inputs.is_cpu
 
+    def rescaled(self, inputs: Tensor) -> Tensor:
+        extent = self.fitted_extent
+        if extent.divides_bytes:
+            return as_float(inputs) / 255 if inputs.dtype is torch.uint8 else inputs
+        return on_fitted_scale(inputs, extent) if self.takes_pictures else inputs
+
+    def centred(self, inputs: Tensor) -> Tensor:
+        return inputs
+
     def checked(self, inputs: Tensor) -> Tensor:
-        inputs = as_float(inputs)
+        inputs = as_float(self.centred(self.rescaled(inputs)))
         check_values("input", inputs, self.signed)
         return inputs
 
@@ -212,5 +238,5 @@ def compiled(function: Callable, device_type: str) -> Callable:
 
 
 def driver_of(function: Callable, driver: str, device: torch.device) -> Callable:
-    fuse = driver == "compiled" or (driver == "auto" and device.type == "cuda")
+    fuse = driver == "compiled" or (driver == "auto" and device.type == "cuda" and find_spec("triton") is not None)
     return compiled(function, device.type) if fuse else function

@@ -1,6 +1,5 @@
 """PAULA as a torch module: the door through which all input passes."""
 
-import json
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
@@ -15,9 +14,9 @@ from plasticnets.paula.base import Network
 from plasticnets.paula.batches import batches_of
 from plasticnets.paula.blueprint import Blueprint
 from plasticnets.paula.competitive.network import CompetitiveNetwork
-from plasticnets.paula.drivers import CHUNK_VALUES
 from plasticnets.paula.published.graph import ARRAYS
 from plasticnets.paula.settings import MAX_TICKS, PRESETS, Arguments
+from plasticnets.paula.shapes import check_batch_first
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
 
 MAX_INPUT_SIZE = 2**24
@@ -41,7 +40,7 @@ class PAULA(nn.Module):
     """Spiking neurons as a feature extractor, with buffers and no parameters.
 
     Args:
-        input_shape: (channels, height, width), (height, width) or (n,).
+        input_shape: (channels, height, width), (height, width, channels), (height, width) or (n,).
         preset: "default", "paper-neuron", "paper-dense" or "paper-conv". Other keywords replace single settings of it.
         seed: Decides the first weights. None draws one.
         graph: The arrays of a paper-* network, in place of `layers`. See `from_graph`.
@@ -54,6 +53,7 @@ class PAULA(nn.Module):
         ablations: Parts to switch off: "frozen_weights" and, in paper-*, "frozen_window", "frozen_thresholds",
             "no_retrograde" and "no_stdp".
         driver: "auto" is fused on the CPU and compiled on CUDA, "torch" the eager tick, "compiled" its torch.compile.
+        channels_last: Whether images are (height, width, channels). None is yes where only the last size is 4 or less.
         maps: Default preset. The number of filters; None is 64 for images and 512 for vectors.
         kernel_size: Default preset. The side of a patch.
         pooled_size: Default preset. The side of the grid of pools.
@@ -82,8 +82,7 @@ class PAULA(nn.Module):
         self._blueprint = Blueprint(self.input_shape, self.preset, self.seed, self.settings)
         self.network = self._blueprint.build(given.graph)
         self.out_features, self.neurons = self.network.out_features, self.network.neurons
-        described = self._blueprint.describe() | {"buffers": list(self.network.tensors)}
-        self._description = json.dumps(described, default=np.generic.item)
+        self.layout, self._description = self._blueprint.layout, torch_op.description_of(self._blueprint, self.network)
 
     @classmethod
     def from_graph(cls, input_shape: tuple[int, ...] | None = None, **arrays_and_settings: Any) -> Self:
@@ -96,7 +95,10 @@ class PAULA(nn.Module):
         return cls(input_shape, graph=graph, **settings)
 
     def fit(self, data: Any) -> Self:
-        """Learn afresh from a tensor, an array, a Dataset or a DataLoader. The paper-* presets keep nothing."""
+        """Learn afresh from a tensor, an array, a table, a list, a Dataset or a DataLoader.
+
+        Series are (batch, ticks, *input_shape), with the batch first. The paper-* presets keep nothing.
+        """
         return self._learn(data, afresh=True)
 
     def partial_fit(self, data: Any) -> Self:
@@ -105,10 +107,10 @@ class PAULA(nn.Module):
 
     def _learn(self, data: Any, afresh: bool) -> Self:
         if isinstance(self.network, CompetitiveNetwork):
-            batches = batches_of(data, min(512, 1 + CHUNK_VALUES // self.input_size))
-            self.network.learn(
-                (self.network.checked(self._series(batch)[0].cpu()).numpy() for batch in batches), afresh
-            )
+            if isinstance(data, Tensor | np.ndarray) and data.ndim == len(self.input_shape) + 2:
+                check_batch_first(data)
+            batches = batches_of(data, max(2, len(self.input_shape)))
+            self.network.learn((self.layout.read(batch, whole=True)[0] for batch in batches), afresh)
         return self
 
     def forward(self, x: Tensor) -> Tensor:
@@ -120,7 +122,7 @@ class PAULA(nn.Module):
         return self._features(x, ticks, True)
 
     def _features(self, x: Tensor, ticks: int | None, each_tick: bool) -> Tensor:
-        series, ticks = self._series(x, ticks)
+        series, ticks = self._series(x, ticks, whole=not each_tick or len(self.input_shape) == 2)
         network: Network = self.network
         width = self.out_features
         if torch.compiler.is_compiling():
@@ -168,20 +170,19 @@ class PAULA(nn.Module):
         traces, state = self.network.advance(series, self._modulators(modulators, series, 1), 1, state, ("features",))
         return traces["features"].squeeze_(1), state
 
-    def _series(self, x: Any, ticks: int | None = None) -> tuple[Tensor, int]:
+    def _series(self, x: Any, ticks: int | None = None, whole: bool = False) -> tuple[Tensor, int]:
         """`x` as (batch, ticks or 1, input size), and the number of ticks to run."""
-        x = as_tensor("input", x)
-        shape = tuple(x.shape)
-        leading = len(shape) - len(self.input_shape)
-        if leading not in (1, 2) or shape[leading:] != self.input_shape:
-            inner = ", ".join(map(str, self.input_shape))
-            raise ValueError(f"input must have shape (batch, {inner}) or (batch, ticks, {inner}), not {shape}")
-        if leading == 1:
-            ticks = self.settings.ticks if ticks is None else checks.integer("ticks", ticks, 1, MAX_TICKS)
-            return x.reshape(shape[0], 1, self.input_size), ticks
-        if ticks not in (None, shape[1]) or not shape[1]:
-            raise ValueError(f"input of shape {shape} is a series of {shape[1]} ticks, not {ticks or 'one or more'}")
-        return x.reshape(*shape[:2], self.input_size), shape[1]
+        series, timed = self.layout.read(x, whole)
+        length = series.shape[1]
+        if timed and length == 1 and len(self.input_shape) == 2:
+            if ticks is None:
+                raise ValueError("an axis of length 1 before an image could be its channel or one tick: give `ticks`")
+            timed = False
+        if not timed:
+            return series, self.settings.ticks if ticks is None else checks.integer("ticks", ticks, 1, MAX_TICKS)
+        if ticks not in (None, length) or not length:
+            raise ValueError(f"the input is a series of {length} ticks, not {ticks or 'one or more'}")
+        return series, length
 
     def _modulators(self, given: Any, series: Tensor, ticks: int) -> Tensor | None:
         """(batch or 1, ticks or 1, 2)"""
@@ -198,11 +199,15 @@ class PAULA(nn.Module):
     @property
     def graph(self) -> dict[str, np.ndarray]:
         """A copy of a paper-* network's arrays, as `from_graph` takes them."""
+        if self.preset == "default":
+            raise ValueError("the default preset has no graph, but filters: only the paper-* presets have one")
         return {name: self.network.tensors[name].cpu().numpy().copy() for name in ARRAYS}
 
     @property
     def filters(self) -> Tensor:
         """The default preset's filters, (maps, channels, size, size)."""
+        if self.preset != "default":
+            raise ValueError(f"{self.preset} has no filters, but a graph: only the default preset has them")
         network: Any = self.network
         size, channels = network.kernel_size, network.image_shape[0]
         return network.filters.T.reshape(network.maps, -1, size, size)[:, :channels].clone()
@@ -219,8 +224,7 @@ class PAULA(nn.Module):
         input_shape, preset, seed, settings = Blueprint.read(state)
         graph = None if preset == "default" else {name: state["arrays"][name] for name in ARRAYS}
         module = cls(input_shape, preset=preset, seed=seed, graph=graph, **vars(settings))
-        if graph is None:
-            load_arrays(module.network, state["arrays"])
+        load_arrays(module.network, state["arrays"])
         return module
 
     def save(self, path: checkpoint.FilePath) -> None:

@@ -22,6 +22,7 @@ class NeuronSettings:
     eta_post: float = 0.005
     ablations: tuple[str, ...] = ()
     driver: str = "auto"
+    channels_last: bool | None = None
 
     def __post_init__(self) -> None:
         checks.integer("ticks", self.ticks, 1, MAX_TICKS)
@@ -35,6 +36,8 @@ class NeuronSettings:
         for ablation in self.ablations:
             checks.one_of("ablation", ablation, ABLATIONS)
         checks.one_of("driver", self.driver, ("auto", "torch", "compiled"))
+        if self.channels_last is not None:
+            checks.flag("channels_last", self.channels_last)
 
 
 @dataclass(frozen=True, kw_only=True)

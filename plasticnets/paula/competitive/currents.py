@@ -59,7 +59,8 @@ def levels_of(maps: Maps, images: Tensor) -> Tensor:
     size = maps.kernel_size
     images = functional.pad(prepared(images, maps.scaling, size), ((size - 1) // 2, size // 2) * 2, mode="replicate")
     mean, mean_square = (functional.avg_pool2d(x.mean(1, keepdim=True), size, 1) for x in (images, images**2))
-    currents = functional.conv2d(images, maps.filters.T.reshape(-1, images.shape[1], size, size))
-    currents = currents * contrast_gain(mean, mean_square, size)
+    exact = torch.float64 if images.is_cuda else torch.float32  # a GPU may round float32 to TF32, which flips spikes
+    currents = functional.conv2d(images.to(exact), maps.filters.T.reshape(-1, images.shape[1], size, size).to(exact))
+    currents = currents.float() * contrast_gain(mean, mean_square, size)
     currents = currents - maps.inhibition * currents.relu().mean(1, keepdim=True)
     return torch.cat([level(currents), *brightness_levels(mean)], 1).permute(0, 2, 3, 1).contiguous()

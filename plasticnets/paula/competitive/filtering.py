@@ -43,7 +43,9 @@ def make_scan(maps: Maps, height: int, width: int) -> Scan:
 
 
 @kernel(allocates=True)
-def count_spikes(start: int, stop: int, parts: tuple, images: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def count_spikes(
+    start: int, stop: int, halted: np.ndarray, parts: tuple, images: np.ndarray, table: np.ndarray, out: np.ndarray
+) -> None:
     """`out` (batch, features) gets the pooled sums of each neuron's entry in `table`."""
     maps = Maps(*parts)
     height, width, depth = images.shape[2], images.shape[3], maps.filters.shape[1] + BRIGHTNESS_MAPS
@@ -53,6 +55,8 @@ def count_spikes(start: int, stop: int, parts: tuple, images: np.ndarray, table:
         look(maps, images[sample], scan)
         out[sample] = 0
         for y in range(height):
+            if halted[0]:
+                return
             respond(maps, scan, y, table, row)
             pool_row(pooler, y, row, out[sample])
 

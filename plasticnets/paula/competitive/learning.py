@@ -9,10 +9,12 @@ import torch
 from plasticnets.compiled import kernel
 from plasticnets.paula.competitive.currents import contrast_gain, prepared
 from plasticnets.paula.equations import corrected
+from plasticnets.paula.simd.threads import in_parallel
 
 PATCHES = 100_000  # learning needs no more, however much data there is
 _PATCH_VALUES = 20_000_000
 _PATCHES_AN_IMAGE = 64
+_FEWEST_PATCHES = 1000
 _HOMEOSTASIS = 0.002
 _TYPICAL_CURRENT = 1.6  # root mean square, in thresholds
 
@@ -81,7 +83,11 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
     seen = old.patches_seen + (count, len(normalised))
     learned = old._replace(patches_seen=seen, moments=np.array([mean, variance], np.float32), scaling=scaling)
     if not len(normalised):
-        return learned
+        if seen[1]:
+            return learned
+        # Nothing had contrast yet, so the filters are scaled for noise.
+        noise = np.random.default_rng(0).standard_normal((_FEWEST_PATCHES, *patches.shape[1:]), np.float32)
+        return learned._replace(filters=learn(learned._replace(patches_seen=0 * seen), noise, 0, inhibition, 0).filters)
 
     share = len(normalised) / seen[1]
     covariance = _blend(old.covariance, normalised.T @ normalised / len(normalised), share)
@@ -89,7 +95,10 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
     gains = (np.maximum(variances, 0) + 0.1 * variances.mean()) ** -0.5
     whitening = ((axes * gains) @ axes.T / np.sqrt(variances @ gains**2)).astype(np.float32)
     whitened, weights, thresholds = normalised @ whitening, old.weights.T.copy(), old.thresholds.copy()
-    _compete(whitened, weights, thresholds, np.float32(eta), max(presentations, len(whitened)))
+    presentations = max(presentations, len(whitened))
+    in_parallel(
+        _compete, 1, presentations * weights.size, whitened, weights, thresholds, np.float32(eta), presentations
+    )
 
     filters = whitening @ weights / thresholds
     if size > 1:
@@ -118,7 +127,14 @@ def _normalise(patches: np.ndarray, scaling: np.ndarray) -> np.ndarray:
 
 @kernel(allocates=True, fastmath=True)
 def _compete(
-    patches: np.ndarray, weights: np.ndarray, thresholds: np.ndarray, eta: np.float32, presentations: int
+    _: int,
+    __: int,
+    halted: np.ndarray,
+    patches: np.ndarray,
+    weights: np.ndarray,
+    thresholds: np.ndarray,
+    eta: np.float32,
+    presentations: int,
 ) -> None:
     """The neuron with the most current for its threshold fires first, and moves its weights towards the patch.
 
@@ -127,6 +143,8 @@ def _compete(
     size, maps = weights.shape
     currents = np.empty(maps, np.float32)
     for presentation in range(presentations):
+        if halted[0]:
+            return
         patch = patches[presentation % len(patches)]
         currents[:] = 0
         for tap in range(size):

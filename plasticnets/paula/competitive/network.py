@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,21 @@ from plasticnets.paula.competitive.filtering import count_spikes
 from plasticnets.paula.competitive.learning import Learned
 from plasticnets.paula.competitive.pooling import pooled, pools, to_features
 from plasticnets.paula.competitive.tick import SIGNALS, MapState
-from plasticnets.paula.drivers import Driven, Recording, driver_of
+from plasticnets.paula.drivers import CHUNK_VALUES, Driven, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.simd.threads import in_parallel
+from plasticnets.paula.values import Extent, origin_of, without_outliers
+from plasticnets.tensors import as_float, check_values
 
 MAX_PATCH_SIZE = 4096
+_MOST_FRAMES = 8192
+
+
+def _exact(values: Tensor) -> Tensor:
+    """As floats that lose nothing."""
+    return (
+        values.detach().double() if values.element_size() >= 4 and values.dtype != torch.float32 else as_float(values)
+    )
 
 
 class CompetitiveNetwork(Driven):
@@ -30,7 +40,7 @@ class CompetitiveNetwork(Driven):
     viewed = *Maps._fields[:4], "counts"
 
     def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
-        super().__init__(settings)
+        super().__init__(settings, input_shape)
         self.settings, self.seed = settings, seed
         self.image_shape = (*input_shape, 1, 1) if len(input_shape) == 1 else (1, *input_shape)[-3:]
         channels, height, width = self.image_shape
@@ -43,7 +53,7 @@ class CompetitiveNetwork(Driven):
         self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
         self.tick_cost, self.torch_values = self.neurons, self.neurons + settings.ticks * self.out_features
         self.pool_area = float(rows[0].sum() * columns[0].sum())
-        self.keep(self._unlearned()._asdict())
+        self.keep(self._unlearned()._asdict() | {"origin": np.zeros(channels, np.float32)})
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
         self.register_load_state_dict_pre_hook(CompetitiveNetwork._check_state)
 
@@ -69,15 +79,43 @@ class CompetitiveNetwork(Driven):
                 if (name == "thresholds" and value.min() <= 0) or (name == "scaling" and value[1].min() <= 0):
                     raise ValueError(f"{name} must be positive")
 
-    def learn(self, batches: Iterable[np.ndarray], afresh: bool) -> None:
+    def _lacking_in_format_1(self, held: dict[str, Tensor]) -> dict[str, Tensor]:
+        mean, variance = held.get("moments", self.tensors["moments"])
+        signed = bool((variance > mean * (1 - mean) + 1e-3).any())  # which no values from 0 to 1 can have
+        return {"extent": torch.tensor(Extent(-signed, divides_bytes=True)), "origin": torch.zeros_like(mean)}
+
+    def centred(self, inputs: Tensor) -> Tensor:
+        origin = self.tensors["origin"]
+        if not (origin.numpy() if origin.is_cpu else origin).any():
+            return inputs
+        return (_exact(inputs).unflatten(-1, (len(origin), -1)) - origin[:, None]).flatten(-2)
+
+    def learn(self, batches: Iterable[Tensor], afresh: bool) -> None:
+        """`batches` are (batch, ticks or 1, input size)."""
         old = self._unlearned() if afresh else Learned(*[self.tensors[name].cpu().numpy() for name in Learned._fields])
-        rng = np.random.default_rng([self.seed, abs(int(old.patches_seen[0])), 1])
-        patches = learning.sample_patches((b.reshape(-1, *self.image_shape) for b in batches), self.kernel_size, rng)
+        rng, first = np.random.default_rng([self.seed, abs(int(old.patches_seen[0])), 1]), not old.patches_seen[0]
+        patches = without_outliers(learning.sample_patches(self._images(batches, first), self.kernel_size, rng))
+        extent, origin = Extent.of(patches), self.tensors["origin"].cpu().numpy()
+        if first:
+            origin = origin_of(patches.mean((0, 2, 3), np.float64), patches.std((0, 2, 3), np.float64))
+        else:
+            if extent.low == extent.high and self.fitted_extent.is_far_from(extent.low):
+                return  # nothing but a sentinel
+            extent = self.fitted_extent.joined(extent)
+        patches = (patches - origin[:, None, None]).astype(np.float32, copy=False)
         with threadpool_limits(1, "blas"):  # the same sums whatever the thread count
             presentations = min(learning.PATCHES // 2, 200 * len(patches)) if afresh else 0
             learned = learning.learn(old, patches, self.constants.eta, self.settings.inhibition, presentations)
-        for name, array in learned._asdict().items():
+        for name, array in (learned._asdict() | {"extent": np.array(extent, np.float32), "origin": origin}).items():
             self.tensors[name].copy_(torch.as_tensor(array))
+
+    def _images(self, batches: Iterable[Tensor], first: bool) -> Iterator[np.ndarray]:
+        """In chunks, so that a long series needs no more memory than a short one."""
+        for batch in batches:
+            for chunk in batch.flatten(0, 1).split(min(_MOST_FRAMES, 1 + CHUNK_VALUES // batch.shape[2])):
+                chunk = _exact(chunk.cpu() if first else self.rescaled(chunk.cpu()))
+                check_values("input", as_float(chunk))
+                yield chunk.numpy().reshape(-1, *self.image_shape)
 
     def _maps(self, parts: dict[str, Any]) -> Maps:
         arrays = [parts[name] for name in Maps._fields[:4]]

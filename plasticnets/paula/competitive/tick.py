@@ -37,6 +37,7 @@ def tick(k: Constants, state: MapState, current: Tensor, modulators: Tensor) -> 
 def simulate(
     start: int,
     stop: int,
+    halted: np.ndarray,
     images: np.ndarray,
     ticks: int,
     old_state: tuple,
@@ -71,6 +72,8 @@ def simulate(
             add(before.recent[old, age], 1, latest)
         given = modulators[min(sample, len(modulators) - 1)]
         for now in range(ticks):
+            if halted[0]:
+                return
             if now < images.shape[1]:
                 look(maps, images[sample, now], scan)
             bound_0, bound_1 = given[min(now, len(given) - 1)]

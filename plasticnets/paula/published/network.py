@@ -1,5 +1,6 @@
 """The published network: any graph of plastic neurons, on either driver."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ class PublishedNetwork(Driven):
     signals, signed, state_type = SIGNALS, False, State
     viewed = *Circuit._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals"
 
-    def __init__(self, settings: PaperSettings, inputs: int, graph: dict[str, Any], rng: np.random.Generator) -> None:
-        super().__init__(settings)
-        self.settings, self.inputs = settings, inputs
-        self.keep(complete(graph, inputs, settings.cooldown, rng))
+    def __init__(
+        self, settings: PaperSettings, shape: tuple[int, ...], graph: dict[str, Any], rng: np.random.Generator
+    ) -> None:
+        super().__init__(settings, shape)
+        self.settings, self.inputs = settings, math.prod(shape)
+        self.keep(complete(graph, self.inputs, settings.cooldown, rng))
         self.neurons, self.out_features = len(self.tensors["r_base"]), 3 * len(self.tensors["readout"])
         self.tick_cost = self.torch_values = len(self.tensors["synapse_neuron"])
         self._index()

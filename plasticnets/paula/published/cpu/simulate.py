@@ -20,19 +20,22 @@ _SIGNALS = b.SPIKE, b.POTENTIAL, b.WINDOW, b.RATE, b.R, b.B
 _FEATURES, _SUMS = (b.SPIKE, b.POTENTIAL, b.SHORTENING), (b.SPIKE_SUM, b.POTENTIAL_SUM, b.SHORTENING_SUM)
 
 
-def simulate(start: int, stop: int, inputs: np.ndarray, ticks: int, before: tuple, *rest: Any) -> None:
+def simulate(
+    start: int, stop: int, halted: np.ndarray, inputs: np.ndarray, ticks: int, before: tuple, *rest: Any
+) -> None:
     """Run samples `start` to `stop`, sixteen at a time or one by one. Both give the same bits."""
     together = stop - start >= _FEWEST_SAMPLES and ticks >= _FEWEST_TICKS
     if together and inputs.shape[2] + sum(part[0].size for part in before) <= _MOST_VALUES:
-        _simulate(alike_together(inputs, start, stop), ALL, inputs, ticks, before, *rest)
+        _simulate(alike_together(inputs, start, stop), ALL, halted, inputs, ticks, before, *rest)
     else:
-        _simulate(np.arange(start, stop), ONE, inputs, ticks, before, *rest)
+        _simulate(np.arange(start, stop), ONE, halted, inputs, ticks, before, *rest)
 
 
 @kernel(allocates=True)
 def _simulate(
     order: np.ndarray,
     lanes: Lanes,
+    halted: np.ndarray,
     inputs: np.ndarray,
     ticks: int,
     old_state: tuple,
@@ -64,6 +67,8 @@ def _simulate(
         b.enter(before, samples, block, lanes)
         spikes.waiting[:] = spikes.late[:] = packed.first_of_stage[-1] = 0
         for now in range(0, ticks, stride):
+            if halted[0]:
+                return
             if now < inputs.shape[1]:
                 input_synapses.unpack(packed, block, lanes)
                 b.to_lanes(inputs, samples, now, signals, lanes)
