@@ -79,7 +79,7 @@ def _read(path: FilePath) -> tuple[dict[str, str], dict[str, np.ndarray]]:
             metadata = file.metadata() or {}
             if metadata.get("library") != "plasticnets" or not {"kind", "content"} <= metadata.keys():
                 raise ValueError(f"{path} is a safetensors file, but plasticnets did not write it")
-            if metadata.get("format_version") not in map(str, range(1, FORMAT_VERSION + 1)):
+            if metadata.get("format_version") not in [str(version + 1) for version in range(FORMAT_VERSION)]:
                 raise ValueError(
                     f"{path} has format version {metadata.get('format_version')!r}, and this release reads "
                     f"up to {FORMAT_VERSION}: a newer file needs a newer plasticnets"
