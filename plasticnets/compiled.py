@@ -14,6 +14,24 @@ def source_digest(folder: Path) -> str:
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.rglob('*.py')))):08x}"
 
 
+def interruptible[F: Callable[..., Any]](function: F) -> F:
+    """Ctrl-C on the way into or out of a kernel comes wrapped in SystemErrors. This raises it as itself."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except SystemError as error:
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
+
+    return call  # type: ignore[return-value]
+
+
 def kernel[F: Callable[..., Any]](
     *, allocates: bool = False, inline: bool = True, fastmath: bool | set[str] = False
 ) -> Callable[[F], F]:

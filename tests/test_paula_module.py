@@ -127,7 +127,7 @@ def _features_in_worker(extractors, images):
     for extractor in extractors:
         torch.set_num_threads(2 if extractor.preset != "default" else 1)  # torch's own threads do not survive a fork
         features.append(extractor(torch.stack(images)))
-    return torch.cat(features, 1)
+    return features
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
@@ -137,7 +137,7 @@ def test_workers_of_every_start_method_after_the_parent_has_run(method, digits, 
     extractors = PAULA().fit(digits[:20]), PAULA(preset="paper-dense")
     expected, collate = torch.cat([each(digits) for each in extractors], 1), partial(_features_in_worker, extractors)
     loader = DataLoader(digits, 150, num_workers=2, collate_fn=collate, timeout=120, multiprocessing_context=method)
-    assert torch.equal(torch.cat(list(loader)), expected)
+    assert torch.equal(torch.cat([torch.cat(parts, 1) for parts in loader]), expected)
 
 
 def _train_as_rank(rank, folder, digits):

@@ -21,7 +21,7 @@ import plasticnets
 import plasticnets_baselines
 import plasticnets_envs
 from plasticnets.checkpoint import write_atomically
-from plasticnets.compiled import source_digest
+from plasticnets.compiled import interruptible, source_digest
 from plasticnets.experiments import report
 from plasticnets.experiments.declaration import Condition, Experiment, Outcome
 from plasticnets.experiments.options import Sweep
@@ -122,13 +122,11 @@ def _attempt(condition: Condition, seed: int, threads: int) -> Outcome | tuple[s
         with torch.random.fork_rng([]), threadpool_limits(threads):
             torch.set_num_threads(threads)
             torch.default_generator.manual_seed(seed)
-            outcome = condition.run(seed, **condition.arguments)
+            outcome = interruptible(condition.run)(seed, **condition.arguments)
         outcome.measures = {name: None if value is None else float(value) for name, value in outcome.measures.items()}
         json.dumps(outcome.measures, allow_nan=False)
         return outcome
     except Exception as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # which compiled code wraps in a SystemError
-            raise error.__cause__ from None
         return f"{type(error).__name__}: {error}", traceback.format_exc()
     finally:
         torch.set_num_threads(before)

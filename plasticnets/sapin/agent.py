@@ -2,22 +2,32 @@
 
 import dataclasses
 import math
+import time
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from tqdm import tqdm
 
 from plasticnets import checkpoint, checks
+from plasticnets.compiled import interruptible
 from plasticnets.sapin.base import Learner
-from plasticnets.sapin.env.spaces import Codec, restore_space, space_state
+from plasticnets.sapin.env.spaces import Codec, layout_of, restore_space, space_state
 from plasticnets.sapin.env.stepping import Driver
 from plasticnets.sapin.env.transitions import Interaction
+from plasticnets.sapin.env.units import Normaliser, own_reward
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import Wave, book_influx, decide, decide_all, new_wave
 from plasticnets.sapin.learners.default import DefaultLearner
 from plasticnets.sapin.learners.paper import PaperLearner
 from plasticnets.sapin.learners.trials import TrialLearner
 from plasticnets.sapin.settings import PRESETS, Arguments, DefaultSettings, PaperSettings
+
+_SB3_POLICIES = ("MlpPolicy", "MultiInputPolicy")
+_NEEDS_ENV = (
+    "this agent learned behind a normalising wrapper, and cannot tell whether these observations are normalised: "
+    "give the environment that they come from, wrapped or not, to SAPIN.load or set_env"
+)
 
 
 def _learner_for(settings: DefaultSettings | PaperSettings, codec: Codec, rng: np.random.Generator) -> Learner:
@@ -30,13 +40,14 @@ class SAPIN:
     """A grid of cells that learns to act without gradients.
 
     Args:
-        env: An id, a Gymnasium env or vector env, or an SB3 VecEnv.
+        env: An id, a Gymnasium env or vector env, or an SB3 VecEnv. "MlpPolicy" may stand before it, as in SB3.
         observation_space: With `action_space`, in place of `env`, for a loop of your own.
         action_space: Discrete, or a bounded Box.
         preset: "default" or "paper". Other keywords replace single settings of it.
         seed: Decides all that is random, in the environment too. None draws one.
         tensorboard_log: A folder for TensorBoard's logs.
         verbose: 1 prints a table after each episode.
+        device: Taken for SB3's sake. SAPIN always runs on the CPU.
         grid_size: Width and height. None fits the grid to the spaces.
         cells: The number of processing cells. None fills 60% of the free places, or 40% in the paper preset.
         input_positions: A list of (x, y). None is the left edge.
@@ -58,6 +69,12 @@ class SAPIN:
 
     @checks.keywords_of(Arguments, PRESETS)
     def __init__(self, *positional: Any, **keywords: Any) -> None:
+        if positional and positional[0] in _SB3_POLICIES:
+            positional = positional[1:]
+        elif keywords.get("policy") in _SB3_POLICIES:
+            del keywords["policy"]
+        elif len(positional) + ("env" in keywords) > 1:
+            checks.one_of("policy", positional[0], _SB3_POLICIES)
         given, settings = checks.split(Arguments, positional, keywords)
         self.preset, self.settings = given.preset, checks.configure(PRESETS, given.preset, settings)
         self.seed, self.tensorboard_log, self.verbose = checks.seed(given.seed), given.tensorboard_log, given.verbose
@@ -72,11 +89,16 @@ class SAPIN:
         self.observation_space, self.action_space = observation_space, action_space
         self.env_id = self._driver.name if self._driver else None  # for people to read; learning never looks at it
         self._codec = Codec(observation_space, action_space)
+        self._codec.normaliser = Normaliser(self.env, self._codec.spans)
+        # A loaded agent's statistics, until it has an environment. None: it learned on observations as they came.
+        self._statistics: list[dict[str, Any]] | None = []
         # A stream apart from the environment's, which gets the same seed.
         self._rng = np.random.default_rng([self.seed, 1])
         self._learner = _learner_for(self.settings, self._codec, self._rng)
         self._interaction = Interaction(self._codec, self._learner)
         self._logger: Any = None
+        self._run_name: str | None = ""  # None: the logger is the user's
+        self._log_interval, self._began = 1, (time.perf_counter(), 0)
         self._driven_to = -1  # the step count at which `learn` last stopped
 
     @property
@@ -107,10 +129,13 @@ class SAPIN:
     def unlock(self) -> None:
         self._learner.locked = False
 
+    @interruptible
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[Any, None]:
         """The action for one observation or a batch. It never learns, and is always deterministic."""
+        if self._statistics:
+            raise ValueError(_NEEDS_ENV)
         rows, batched = self._codec.flatten(observation)
         vectors = np.empty((len(rows), self._codec.action_size))
         actions = self._codec.to_actions(decide_all(self._learner.grid, rows, vectors), vectors)
@@ -126,38 +151,59 @@ class SAPIN:
         book_influx(self.grid, wave)
         return wave
 
+    @interruptible
     def act(self, observation: Any) -> Any:
         """The action to try, for one environment or for each of a vector env's. Follow it with `observe`."""
+        if self._statistics:
+            raise ValueError(_NEEDS_ENV)
         return self._interaction.act(observation)
 
+    @interruptible
     def observe(self, next_observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any = None) -> None:
         """Learn from what the environment answered to the last `act`."""
-        interaction = self._interaction
-        episodes = interaction.total_episodes
-        interaction.observe(next_observation, reward, terminated, truncated, info)
-        if interaction.total_episodes > episodes and (self._logger or self.tensorboard_log or self.verbose):
-            self.dump_logs()
+        self._observe(next_observation, reward, terminated, truncated, info)
 
+    def _observe(self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> int:
+        """Returns how many episodes ended."""
+        interaction, before = self._interaction, self._interaction.total_episodes
+        if self._driver and self._driver.reward_normaliser:
+            reward = own_reward(self._driver.reward_normaliser, reward)
+        interaction.observe(observation, reward, terminated, truncated, info)
+        due = interaction.total_episodes // self._log_interval > before // self._log_interval
+        if due and (self._logger or self.tensorboard_log or self.verbose):
+            self.dump_logs()
+        return interaction.total_episodes - before
+
+    @interruptible
     def learn(
         self,
         total_timesteps: int,
         callback: Any = None,
-        progress_bar: bool = False,
+        log_interval: int | None = 1,
         tb_log_name: str = "SAPIN",
         reset_num_timesteps: bool = False,
+        progress_bar: bool = False,
     ) -> Self:
-        """Take `total_timesteps` more steps in the environment, going on from where the last call stopped."""
+        """Take `total_timesteps` more steps in the environment, going on from where the last call stopped.
+
+        It logs after every `log_interval` episodes. Another `tb_log_name`, or `reset_num_timesteps`, starts a new run.
+        """
         steps = math.ceil(checks.number("total_timesteps", total_timesteps, 0))
+        self._log_interval = 2**63 if log_interval is None else checks.integer("log_interval", log_interval, 1)
         driver, interaction = self._driver, self._interaction
         if driver is None:
             raise ValueError("learn needs an environment: pass env= to SAPIN or to SAPIN.load, or call set_env")
         if self._driven_to != self.num_timesteps or interaction.acted or driver.was_used_by_another():
-            interaction.abandon_episodes(driver.count)
             driver.observation = None
         if reset_num_timesteps:
             interaction.total_steps = 0
         goal, hooks = self.num_timesteps + steps, None
-        if self._logger is None and self.tensorboard_log is not None:
+        self._began, self._driven_to = (time.perf_counter(), self.num_timesteps), -1  # until this call ends in order
+        if (
+            self.tensorboard_log
+            and self._run_name is not None
+            and (reset_num_timesteps or tb_log_name != self._run_name)
+        ):
             self._open_logger(tb_log_name)
         if callback is not None:
             from plasticnets.sapin.sb3 import Hooks
@@ -166,12 +212,16 @@ class SAPIN:
         with tqdm(total=steps, unit="step", disable=not progress_bar) as bar:
             while interaction.total_steps < goal:
                 # Reset only now, so that at the end of an episode the environment's state is still that end.
+                if driver.observation is None:
+                    interaction.abandon_episodes(driver.count)
                 action = interaction.act(driver.reset() if driver.observation is None else driver.observation)
                 result = driver.step(action)
-                self.observe(*result)
+                ended = self._observe(*result)
                 if progress_bar:
                     bar.update(steps - max(0, goal - self.num_timesteps) - bar.n)
-                if hooks is not None and not hooks.step(driver.single, action, result):
+                if hooks is not None and not hooks.step(
+                    driver.single, action, result, [*interaction.finished][-ended:] if ended else []
+                ):
                     break
         self._driven_to = self.num_timesteps
         driver.leave()
@@ -179,16 +229,27 @@ class SAPIN:
             hooks.close()
         return self
 
-    def set_env(self, env: Any) -> None:
-        """Go on learning in `env`, from a new episode. One that already has a random state keeps it."""
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Go on learning in `env`, always from a new episode. One that already has a random state keeps it."""
         driver = Driver(env, self.seed + self.num_timesteps)
-        offered, own = Codec(*driver.spaces), self._codec
-        if (offered.size, offered.box_shape, offered.action_space) != (own.size, own.box_shape, own.action_space):
+        if layout_of(driver.spaces[0]) != layout_of(self.observation_space) or driver.spaces[1] != self.action_space:
             spaces = self.observation_space, self.action_space
             raise ValueError(f"the environment's spaces {driver.spaces} are not the agent's {spaces}")
+        if self._statistics is not None:
+            normaliser = Normaliser(driver.env, self._codec.spans)
+            normaliser.restore(self._statistics or self._codec.normaliser.state())
+            self._codec.normaliser, self._statistics = normaliser, []
         if driver.was_seeded():
             driver.seed = None
         self._driver, self.env_id, self._driven_to = driver, driver.name, -1
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed the agent's own generator, and its environment from the next `learn` on."""
+        if seed is not None:
+            self.seed = checks.integer("seed", seed)
+            self._rng.bit_generator.state = np.random.default_rng([self.seed, 1]).bit_generator.state
+            if self._driver:
+                self._driver.seed, self._driven_to = self.seed, -1
 
     def get_env(self) -> Any:
         """The environment, a single one as a VecEnv, which is what Stable-Baselines3's callbacks expect."""
@@ -220,10 +281,21 @@ class SAPIN:
     def _open_logger(self, name: str) -> None:
         from plasticnets.sapin.sb3 import new_logger
 
-        self._logger = new_logger(self.verbose, self.tensorboard_log, name)
+        if self._logger is not None:
+            self._logger.close()
+        self._logger, self._run_name = new_logger(self.verbose, self.tensorboard_log, name), name
 
     def set_logger(self, logger: Any) -> None:
-        self._logger = logger
+        self._logger, self._run_name = logger, None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A logger holds open files, so a copy opens its own."""
+        return vars(self) | {"_logger": None, "_run_name": ""}
+
+    @property
+    def ep_info_buffer(self) -> list[dict[str, float]]:
+        """The return "r" and length "l" of the latest 100 episodes."""
+        return [{"r": total, "l": length} for total, length in self._interaction.finished]
 
     def dump_logs(self) -> None:
         logger, finished = self.logger, self._interaction.finished
@@ -231,6 +303,9 @@ class SAPIN:
             rewards, lengths = zip(*finished, strict=True)
             logger.record("rollout/ep_rew_mean", sum(rewards) / len(rewards))
             logger.record("rollout/ep_len_mean", sum(lengths) / len(lengths))
+        if self._interaction.successes:
+            logger.record("rollout/success_rate", np.mean(self._interaction.successes))
+        logger.record("time/fps", int((self.num_timesteps - self._began[1]) / (time.perf_counter() - self._began[0])))
         logger.record("time/episodes", self.num_episodes)
         logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         logger.record("train/imagined_steps", self.imagined_steps)
@@ -249,6 +324,7 @@ class SAPIN:
             "num_episodes": self.num_episodes,
             "finished": np.reshape(self._interaction.finished, (-1, 2)),
             "locked": self.locked,
+            "statistics": self._codec.normaliser.state() or self._statistics,
             "random_state": self._rng.bit_generator.state,
             "learner": self._learner.state(),
         }
@@ -256,9 +332,22 @@ class SAPIN:
 
     @classmethod
     def load(
-        cls, path: checkpoint.FilePath, env: Any = None, tensorboard_log: checkpoint.FilePath | None = None
+        cls,
+        path: checkpoint.FilePath,
+        env: Any = None,
+        tensorboard_log: checkpoint.FilePath | None = None,
+        *,
+        verbose: int = 0,
+        device: Any = "auto",
+        force_reset: bool = True,
+        print_system_info: bool = False,
     ) -> Self:
-        """A saved agent. It needs `env` only for `learn`."""
+        """A saved agent. As in SB3, ".zip" may be left off or added; the last three arguments change nothing.
+
+        It needs `env` for `learn`, and if it learned behind a normalising wrapper.
+        """
+        names = Path(path), Path(f"{path}.zip"), Path(str(path).removesuffix(".zip"))
+        path = next((name for name in names if name.expanduser().is_file()), path)
 
         def build(tree: dict[str, Any]) -> Any:
             spaces: dict[str, Any] = {name: restore_space(tree[name]) for name in ("observation_space", "action_space")}
@@ -270,12 +359,13 @@ class SAPIN:
                 map(tuple, checks.array("finished", tree["finished"], (None, 2)).tolist())
             )
             agent._learner.locked = checks.flag("locked", tree["locked"])
+            agent._statistics = tree.get("statistics")  # format 1 has none
             agent._learner.restore(tree["learner"])
             agent._rng.bit_generator.state = tree["random_state"]
             return agent
 
         agent = checkpoint.load(path, "SAPIN", build)
-        agent.tensorboard_log = tensorboard_log
+        agent.tensorboard_log, agent.verbose = tensorboard_log, verbose
         if env is not None:
             agent.set_env(env)
         return agent

@@ -93,6 +93,7 @@ class Arguments(DefaultSettings, PaperSettings):
     seed: int | None = None
     tensorboard_log: FilePath | None = None
     verbose: int = 0
+    device: Any = "auto"
 
 
 PRESETS: dict[str, DefaultSettings | PaperSettings] = {"default": DefaultSettings(), "paper": PaperSettings()}

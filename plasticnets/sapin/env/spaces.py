@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from plasticnets.sapin.env.units import Normaliser
+
 MAX_OBSERVATION_SIZE = 256
 MAX_OUTPUTS = 64
 LARGEST_VALUE = 1e30  # squares of it still fit a float
@@ -19,10 +21,16 @@ class Codec:
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.size = _observation_size(observation_space)
+        self.spans: dict[str | None, slice] = {None: slice(None)}  # of the whole, and of each key of a Dict
+        for key, part in observation_space.items() if isinstance(observation_space, spaces.Dict) else ():
+            first = [*self.spans.values()][-1].stop or 0
+            self.spans[key] = slice(first, first + spaces.flatdim(part))
+        self.normaliser = Normaliser(None, self.spans)
         self.box_shape = observation_space.shape if isinstance(observation_space, spaces.Box) else None
         self.discrete = isinstance(action_space, spaces.Discrete)
         if isinstance(action_space, spaces.Discrete):
             self.start, self.action_size = int(action_space.start), int(action_space.n)
+            self.plain = not self.start and action_space.dtype == np.int64
             self.outputs = self.action_size
         elif isinstance(action_space, spaces.Box):
             self.low, self.high = action_space.low.astype(float).ravel(), action_space.high.astype(float).ravel()
@@ -52,6 +60,8 @@ class Codec:
         largest = np.abs(rows).max(initial=0) if batched else math.hypot(*rows.tolist()[0])
         if not largest < LARGEST_VALUE:
             raise ValueError(f"the observation holds NaN, infinity or a value past 1e30: {reprlib.repr(observation)}")
+        if self.normaliser.wrapper is not None:
+            self.normaliser.undo(rows)
         return rows, batched
 
     def _flatten_structured(self, observation: Any) -> tuple[np.ndarray, bool]:
@@ -68,9 +78,9 @@ class Codec:
 
     def to_actions(self, choices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """A batch of the environment's actions, from the winning outputs or from vectors in [-1, 1]."""
-        if self.discrete:
-            return choices + self.start if self.start else choices
         space: Any = self.action_space
+        if self.discrete:
+            return choices if self.plain else (choices + self.start).astype(space.dtype)
         values = np.minimum(self.low + (vectors + 1) / 2 * (self.high - self.low), self.high)
         if space.dtype.kind != "f":
             values = values.round()
@@ -118,8 +128,19 @@ def _batch_length(space: spaces.Space, observation: Any) -> int | None:
 def _check_fit(space: spaces.Space, observation: Any) -> None:
     for leaf, value in _parts(space, observation):
         # Environments overstep their Box bounds as a matter of course, so only the shape counts there.
+        if isinstance(leaf, spaces.Discrete) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iu":
+            value = int(value)  # of whichever width
         if not (np.shape(value) == leaf.shape if isinstance(leaf, spaces.Box) else leaf.contains(value)):
             raise ValueError(f"{reprlib.repr(value)} is not in {leaf}")
+
+
+def layout_of(space: spaces.Space) -> Any:
+    """What decides the meaning of each flattened value. A Box's bounds and type do not."""
+    if isinstance(space, spaces.Dict):
+        return [(key, layout_of(part)) for key, part in space.items()]
+    if isinstance(space, spaces.Tuple):
+        return list(map(layout_of, space))
+    return space.shape if isinstance(space, spaces.Box) else space
 
 
 def space_state(space: Any) -> list[Any]:

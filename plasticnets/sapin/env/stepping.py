@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
+from plasticnets.sapin.env.units import reward_normaliser
+
 
 def make_env(name: str, **arguments: Any) -> gym.Env:
     try:
@@ -34,6 +36,7 @@ class Driver:
             raise ValueError(f"env must be an id, a Gymnasium Env or VectorEnv or an SB3 VecEnv, not {type(env)}")
         spec = None if self.sb3 else env.unwrapped.spec
         self.name: str | None = spec and spec.id
+        self.reward_normaliser = reward_normaliser(env)
         self.count = 1 if self.single else env.num_envs
 
     def was_seeded(self) -> bool:
@@ -49,7 +52,7 @@ class Driver:
             elif self.sb3:
                 marks += self.env.get_attr(name) if self.env.has_attr(name) else []
             elif name == "np_random":
-                marks += np.ravel(self.env.np_random).tolist()
+                marks += np.ravel(self.env.unwrapped.np_random).tolist()
         return [mark.bit_generator.state if isinstance(mark, np.random.Generator) else mark for mark in marks]
 
     def leave(self) -> None:
@@ -78,21 +81,23 @@ class Driver:
         elif self.mode == AutoresetMode.DISABLED and (ended := terminated | truncated).any():
             # Answer as an env that resets in the same step would. The reset may overwrite the arrays.
             last, rewards, terminated, truncated = copy.deepcopy(result[:4])
-            info = info | {"final_obs": list(iterate(self.env.observation_space, last)), "_final_obs": ended}
+            lanes = zip(lane_infos(info, self.count), iterate(self.env.observation_space, last), strict=True)
+            info = [item | {"final_obs": observation} for item, observation in lanes]
             self.observation = self.env.reset(options={"reset_mask": ended})[0]
             return self.observation, rewards, terminated, truncated, info
         return result
 
 
 def lane_infos(info: Any, count: int) -> list[dict[str, Any]]:
-    """One info an environment, from SB3's list or Gymnasium's dict of arrays."""
+    """One info an environment, from a list or Gymnasium's dict of arrays. An ending's goes before a reset's."""
     if isinstance(info, list | tuple) and len(info) == count and all(isinstance(item, dict) for item in info):
-        return list(info)
+        return [item | item["final_info"] if "final_info" in item else item for item in info]
     if not isinstance(info, dict):
         raise ValueError("observing a batch needs the vector env's info, which says how episodes ended")
     infos: list[dict[str, Any]] = [{} for _ in range(count)]
     for key, values in info.items():
-        if f"_{key}" in info and not isinstance(values, dict):
+        if f"_{key}" in info:
+            values = lane_infos(values, count) if isinstance(values, dict) else values
             for lane in np.flatnonzero(info[f"_{key}"][:count]):
                 infos[lane][key] = values[lane]
-    return infos
+    return lane_infos(infos, count)

@@ -21,7 +21,9 @@ class Interaction:
         self.codec, self.learner = codec, learner
         self.total_steps = self.total_episodes = 0
         self.finished: deque[tuple[float, int]] = deque(maxlen=100)  # return and length
+        self.successes: deque[bool] = deque(maxlen=100)
         self.acted = self._batched = False
+        self._may_autoreset = True  # a single env may be wrapped in Autoreset, until a step shows that it is not
         # The last observations of the lanes whose next step is only their reset, not a transition.
         self._resetting: dict[int, np.ndarray] = {}
         self.abandon_episodes(1)
@@ -45,8 +47,8 @@ class Interaction:
             else:
                 choices.append(learner.act(episode))
         self.acted, self._batched = True, batched
-        if codec.discrete and not batched:
-            return choices[0] + codec.start
+        if codec.discrete and codec.plain and not batched:
+            return choices[0]
         actions = codec.to_actions(np.array(choices, np.int64), np.array([e.action for e in self.episodes]))
         return actions if batched else actions[0]
 
@@ -63,14 +65,21 @@ class Interaction:
                 reward = _rewards(reward, ())
             if not (isinstance(terminated, bool) and isinstance(truncated, bool)):
                 terminated, truncated = _flags("terminated", terminated, ()), _flags("truncated", truncated, ())
-            self._learn_from(0, rows[0], reward, terminated, truncated, _danger(info) if info else 0.0)
+            if info and not isinstance(info, dict):
+                raise ValueError(f"info must be a dict, not {type(info).__name__}")
+            ended = terminated or truncated
+            if self._resetting and (reward or ended):
+                self._may_autoreset, self._resetting = False, {}
+            if not self._resetting:
+                self._learn_from(0, rows[0], reward, terminated, truncated, info)
+            self._resetting = {0: rows[0]} if ended and self._may_autoreset else {}
         self.acted = False
 
     def _observe_batch(self, rows: np.ndarray, rewards: Any, terminated: Any, truncated: Any, info: Any) -> None:
         count = len(rows)
         rewards, infos = _rewards(rewards, (count,)), lane_infos(info, count)
         terminated, truncated = _flags("terminated", terminated, (count,)), _flags("truncated", truncated, (count,))
-        dangers, resetting = [_danger(item) if item else 0.0 for item in infos], {}
+        resetting = {}
         for lane, item in enumerate(infos):
             if terminated[lane] or truncated[lane]:
                 last = item.get("final_obs", item.get("terminal_observation"))
@@ -80,21 +89,25 @@ class Interaction:
                     rows[lane] = self.codec.flatten(last)[0][0]
         for lane in range(count):
             if lane not in self._resetting:
-                self._learn_from(lane, rows[lane], rewards[lane], terminated[lane], truncated[lane], dangers[lane])
+                self._learn_from(lane, rows[lane], rewards[lane], terminated[lane], truncated[lane], infos[lane])
         self._resetting = resetting
 
     def _learn_from(
-        self, lane: int, following: np.ndarray, reward: float, terminated: bool, truncated: bool, danger: float
+        self, lane: int, following: np.ndarray, reward: float, terminated: bool, truncated: bool, info: Any
     ) -> None:
         episode, ended = self.episodes[lane], terminated or truncated
         episode.steps += 1
         episode.reward += reward
         self.total_steps += 1
         if not self.learner.locked:
-            self.learner.observe(episode, following, reward, terminated, ended, danger)
+            self.learner.observe(episode, following, reward, terminated, ended, _danger(info) if info else 0.0)
         if ended:
             self.episodes[lane] = Episode(episode.action, following)
-            self.finished.append((episode.reward, episode.steps))
+            info = info or {}
+            monitored = info["episode"] if isinstance(info.get("episode"), dict) else {}  # as SB3, which trusts Monitor
+            self.finished.append((float(monitored.get("r", episode.reward)), int(monitored.get("l", episode.steps))))
+            if info.get("is_success") is not None:
+                self.successes.append(bool(info["is_success"]))
             self.total_episodes += 1
 
 
@@ -113,7 +126,5 @@ def _flags(name: str, value: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _danger(info: Any) -> float:
-    if not isinstance(info, dict):
-        raise ValueError(f"info must be a dict, not {type(info).__name__}")
     danger = info.get("danger")
     return min(float(danger), 1.0) if isinstance(danger, numbers.Real) and float(danger) > 0 else 0.0
