@@ -30,7 +30,8 @@ class Normaliser:
 
     def __init__(self, env: Any, spans: dict[str | None, slice]) -> None:
         found = (each for each in _wrappers(env) if vars(each).get("norm_obs", "obs_rms" in vars(each)))
-        self.wrapper, self.spans = next(found, None), spans
+        self.wrapper: Any = next(found, None)
+        self.spans = spans
 
     def _parts(self) -> dict[Any, Any]:
         statistics = self.wrapper.obs_rms
