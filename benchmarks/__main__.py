@@ -10,12 +10,12 @@ import warnings
 import torch
 from threadpoolctl import threadpool_limits
 
-SECTIONS = ("paula", "brian", "decoder", "sapin", "scaling", "width", "gpu", "cost", "endurance")
+SECTIONS = ("paula", "brian", "decoder", "series", "vectors", "sapin", "scaling", "width", "gpu", "cost", "endurance")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of {', '.join(SECTIONS)}")
 parser.add_argument("--threads", type=int, default=1)
-parser.add_argument("--data", default="data", help="torchvision's folder, for the cost section")
+parser.add_argument("--data", default="data", help="torchvision's folder, for cost and vectors")
 parser.add_argument("--brian-python", help="a Python with Brian2, which needs an older NumPy than this project")
 options = parser.parse_args()
 if set(options.sections) - set(SECTIONS):

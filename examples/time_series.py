@@ -11,8 +11,7 @@ labels = torch.randint(2, (600,))
 phase = (torch.arange(40) / 20 + torch.rand(600, 1)) % 1
 series = torch.where(labels[:, None] == 1, phase, 1 - phase)[..., None] + 0.05 * torch.randn(600, 40, 1)
 
-# Features count the spikes of the latest `ticks` ticks, so a small number keeps the timing.
-extractor = PAULA((1,), maps=32, ticks=4).fit(series[:500])
+extractor = PAULA((1,), maps=512).fit(series[:500])
 features = extractor.sequence(series)  # (600, 40, out_features)
 
 decoder = SpikingDecoder(extractor.out_features, num_classes=2, hidden=(64,))

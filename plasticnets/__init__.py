@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plasticnets.decoding.classifier import Classifier
     from plasticnets.decoding.decoder import SpikingDecoder
+    from plasticnets.decoding.regressor import Regressor
     from plasticnets.decoding.thinking import think
     from plasticnets.paula.module import PAULA
+    from plasticnets.paula.transformer import PAULATransformer
     from plasticnets.sapin.agent import SAPIN
 
-__all__ = ["PAULA", "SAPIN", "Classifier", "SpikingDecoder", "think"]
+__all__ = ["PAULA", "SAPIN", "Classifier", "PAULATransformer", "Regressor", "SpikingDecoder", "think"]
 
 # Loaded on first use: torch and Lightning take seconds to import, and SAPIN needs neither.
 _MODULES = {
     "PAULA": "paula.module",
     "SAPIN": "sapin.agent",
     "Classifier": "decoding.classifier",
+    "PAULATransformer": "paula.transformer",
+    "Regressor": "decoding.regressor",
     "SpikingDecoder": "decoding.decoder",
     "think": "decoding.thinking",
 }

@@ -12,10 +12,10 @@ from pathlib import Path
 import tyro
 
 import plasticnets
-from plasticnets.experiments.options import STUDIES, Control, Demo, Predict, Show, Study, Sweep, Vision
+from plasticnets.experiments.options import STUDIES, Control, Demo, Predict, Series, Show, Study, Sweep, Vision
 from plasticnets.terminal import printable
 
-Command = Demo | Control | Vision | Study | Show | Predict
+Command = Demo | Control | Vision | Series | Study | Show | Predict
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,6 +13,10 @@ from plasticnets.compiled import kernel
 LARGEST_VALUE = 1e12  # sums of its squares still fit a float32
 
 
+class NotFiniteError(ValueError):
+    pass
+
+
 def as_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         try:
@@ -60,7 +64,7 @@ def check_values(name: str, values: Tensor, signed: bool = True) -> None:
         return
     largest = values.abs().max().item()
     if not math.isfinite(largest):
-        raise ValueError(f"{name} holds NaN or infinity")
+        raise NotFiniteError(f"{name} holds NaN or infinity")
     if largest > LARGEST_VALUE:
         raise ValueError(f"{name} holds {largest:g}; the limit is {LARGEST_VALUE:g}")
     raise ValueError(

@@ -25,6 +25,8 @@ def test_demo(tmp_path, capsys, monkeypatch):
     folder, found = results(tmp_path)
     assert f"tensorboard --logdir {folder}" in capsys.readouterr().out
     assert found["vision"]["conditions"]["paula"]["estimates"]["accuracy %"]["value"] > 50
+    waves = {name: entry["estimates"]["accuracy %"]["value"] for name, entry in found["series"]["conditions"].items()}
+    assert waves["paula"] > 80 > 50 > waves["raw"]
     for experiment, tag in [("control", "eval/mean_reward"), ("vision", "eval/accuracy")]:
         for name in found[experiment]["conditions"]:
             run = folder / experiment / name / "seed-0"
@@ -56,6 +58,7 @@ def test_studies_are_listed(capsys):
         ("paula-paper", "graph.png"),
         ("classifier", "beliefs.png"),
         ("decoder", "readout.png"),
+        ("../v2/regressor", "delays.png"),
     ],
 )
 def test_show(name, picture, tmp_path, monkeypatch):

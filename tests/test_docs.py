@@ -15,7 +15,7 @@ from plasticnets.sapin import settings as sapin
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PROMISED = {"paula.md": {"accuracy": 0.9}, "sapin.md": {"mean_return": 400}}
+PROMISED = {"series.md": {"accuracy": 0.8}, "paula.md": {"accuracy": 0.9}, "sapin.md": {"mean_return": 400}}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -33,6 +33,7 @@ PLAIN = {
     "uint64": int,
     "to_fixed_tuple": lambda values, _: tuple(values),
     "grouped": grouped,
+    "registers": lambda count: np.empty((count, WIDTH), np.float32),
     "bits": lambda flags: int(np.ravel(flags) @ 2 ** np.arange(np.size(flags))),
     "flags": lambda number, lanes: (int(number) >> np.array(lanes) & 1 == 1).squeeze(),
     "count_bits": np.bitwise_count,
@@ -97,6 +98,23 @@ def test_paula(settings, batch):
     assert compiled[0].std() > 0
     with interpreted():
         torch.testing.assert_close(outputs(), compiled, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_paula_on_series(channels, monkeypatch):
+    x = torch.randn(2, 21, channels, generator=torch.Generator().manual_seed(0)).cumsum(1)
+    monkeypatch.setattr("plasticnets.paula.competitive.series.learning._PRESENTATIONS", 2)
+
+    def outputs():
+        extractor = PAULA((channels,), maps=512).fit(x)
+        trace = extractor.run(x, record=["spikes", "r", "features"])
+        return extractor(x), trace.features, trace.r, *extractor.step(x[:, 0], trace.state)[1]
+
+    compiled = outputs()
+    with interpreted():
+        monkeypatch.setattr("plasticnets.paula.competitive.series.cpu._CHUNK", 8)
+        for plain, expected in zip(outputs(), compiled, strict=True):
+            assert plain.isclose(expected, atol=1e-3).float().mean() > 0.99
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (3, 4, 5)])

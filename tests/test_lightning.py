@@ -1,4 +1,4 @@
-"""Classifier under Lightning's Trainer."""
+"""Classifier and Regressor under Lightning's Trainer."""
 
 import copy
 import os
@@ -14,7 +14,7 @@ from lightning.pytorch.tuner import Tuner
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
-from plasticnets import PAULA, Classifier, SpikingDecoder
+from plasticnets import PAULA, Classifier, Regressor, SpikingDecoder
 from plasticnets.experiments import training
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -183,7 +183,7 @@ def test_frozen_layers_stay_frozen_and_a_loaded_decoder_trains(loaded):
     assert decoder.samples_seen == 120
 
 
-def test_the_commands_train_alone_under_slurm_and_stop_at_ctrl_c(monkeypatch):
+def test_the_commands_train_alone_under_slurm_and_stop_at_ctrl_c(monkeypatch, interruptible):
     monkeypatch.setattr(os, "environ", dict(os.environ, SLURM_NTASKS="4", SLURM_JOB_NAME="job", SLURM_PROCID="0"))
     model, handler = nn.Linear(6, 3), signal.getsignal(signal.SIGINT)
     assert len(training.train(model, training.Batches(X, LABELS), 2)["train/loss"]) == 2
@@ -191,3 +191,31 @@ def test_the_commands_train_alone_under_slurm_and_stop_at_ctrl_c(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         training.train(model, training.Batches(X, LABELS), 2)
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_class_weights_move_the_answers_and_balanced_accuracy_counts_classes_alike(soft):
+    labels, blank = (torch.arange(120) % 10 == 0).long(), torch.zeros(120, 1)
+    batches = DataLoader(TensorDataset(blank, torch.eye(2)[labels] if soft else labels), 15)
+    for weights, expected in [(None, 0.9), ([1, 30], 0.1)]:
+        trainer().fit(model := Classifier(nn.Linear(1, 2), 0.3, class_weights=weights), batches)
+        [scores] = trainer().test(model, batches, verbose=False)
+        assert (scores["test/accuracy"], scores["test/balanced_accuracy"]) == pytest.approx((expected, 0.5))
+
+
+@pytest.mark.parametrize("name", ["plain", "mixed precision with clipping", "moving average", "logs"])
+def test_a_regressor_learns_targets_in_any_unit_and_reloads(name):
+    extractor, targets = PAULA((6,), maps=16).fit(X), 5000.0 + 100 * LABELS
+    model = Regressor(nn.Sequential(extractor, SpikingDecoder(extractor.out_features, 1, hidden=[64], dropout=0)), PEAK)
+    (run := trainer(max_epochs=10, **OPTIONS[name]())).fit(model, loader(targets))
+    model.save("model.safetensors")
+    run.save_checkpoint("model.ckpt")
+    assert run.test(model, loader(targets), verbose=False)[0]["test/mae"] < 25
+    for twin in (model, Regressor.load("model.safetensors"), Regressor.load_from_checkpoint("model.ckpt")):
+        assert (twin.eval()(X)[:, 0] - targets).abs().mean() < 25
+
+
+@pytest.mark.parametrize(("targets", "cause"), [(X, "do not fit"), (LABELS / 0, "NaN")])
+def test_bad_targets_are_refused(targets, cause):
+    with pytest.raises(ValueError, match=cause):
+        trainer().fit(Regressor(nn.Linear(6, 1)), loader(targets))

@@ -36,6 +36,11 @@ def test_vectors_get_useful_features():
         assert read_out(extractor, x[::2], y[::2], x[1::2], y[1::2]) > least
 
 
+def test_wide_vectors_beat_their_raw_values(sample):
+    parts = [part.flatten(1) / 255 if part.ndim > 1 else part for part in sample.split(1000, seed=0)]
+    assert read_out(PAULA((784,)).fit(parts[0]), *parts) > read_out(lambda x: x, *parts) + 0.02
+
+
 def test_brightness_alone_can_be_told_apart():
     images = torch.tensor([0.2, 0.5, 0.8]).view(3, 1, 1, 1).expand(3, 1, 8, 8)
     assert len(PAULA((1, 8, 8)).fit(images)(images).unique(dim=0)) == 3

@@ -127,7 +127,7 @@ def test_tables_lists_and_either_byte_order_are_arrays():
 
 def test_fit_needs_no_more_memory_for_longer_series():
     peaks = []
-    for ticks in (10, 200_000, 800_000):
+    for ticks in (10, 1_200_000, 4_000_000):
         x = np.random.default_rng(0).normal(size=(1, ticks, 2)).astype(np.float32)
         tracemalloc.start()
         PAULA((2,), maps=8).fit(x)

@@ -92,7 +92,7 @@ def test_many_extractors_share_one_compiled_graph(either, digits):
             assert torch.equal(torch.compile(extractor, backend="eager")(digits[:2]), extractor(digits[:2]))
 
 
-def test_ctrl_c_stops_a_long_call_and_leaves_it_usable(either, digits):
+def test_ctrl_c_stops_a_long_call_and_leaves_it_usable(either, digits, interruptible):
     expected = either(digits[:2])
     either.run(digits[:1], record=())
     threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
@@ -167,7 +167,9 @@ def test_two_process_ddp(digits, tmp_path):
     assert torch.equal(second[0][1], PAULA(preset="paper-dense", seed=0)(digits[:20]))
 
 
-@pytest.mark.parametrize(("preset", "driver"), [("default", "auto"), ("paper-dense", "auto"), ("paper-dense", "torch")])
+@pytest.mark.parametrize(
+    ("preset", "driver"), [("default", "auto"), ("default", "torch"), ("paper-dense", "auto"), ("paper-dense", "torch")]
+)
 def test_a_series_in_pieces_gives_what_it_gives_whole(preset, driver):
     generator = torch.Generator().manual_seed(0)
     x, modulators = 9 * torch.rand(2, 90, 5, generator=generator), torch.randn(2, 90, 2, generator=generator)

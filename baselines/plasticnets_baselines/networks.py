@@ -1,4 +1,4 @@
-"""Plain networks for backpropagation. They take float images and give logits."""
+"""Plain networks for backpropagation. They take float images or series, and give logits."""
 
 import math
 
@@ -24,6 +24,15 @@ def cnn(input_shape: tuple[int, ...], num_classes: int) -> nn.Sequential:
         *_dense(64 * math.ceil(height / 4) * math.ceil(width / 4), 128, 0.4),
         nn.Linear(128, num_classes),
     )
+
+
+def series_cnn(channels: int, num_classes: int) -> nn.Sequential:
+    """For (batch, channels, time) of any length."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in [(channels, 32), (32, 64), (64, 64)]:
+        convolution = nn.Conv1d(inputs, outputs, 9, padding=4, bias=False)
+        layers += [convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, num_classes))
 
 
 def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:

@@ -50,9 +50,11 @@ def check_takes_pictures(extractor: PAULA) -> None:
 
 
 def input_for(extractor: PAULA, source: Any) -> Tensor:
-    """An array in the extractor's shape as it is. A file, a PIL image or an array of another size as a picture."""
+    """A series or an array in the extractor's shape as it is, and anything else as a picture."""
     if not isinstance(source, str | os.PathLike | Image.Image):
         x, shape = as_tensor("image", source), extractor.input_shape
+        if extractor.takes_series:
+            return x
         if x.squeeze().shape == tuple(size for size in shape if size > 1):
             return x.reshape(shape)
         pixels = (x.movedim(0, 2) if x.ndim == 3 and len(x) <= 4 < x.shape[2] else x).squeeze().numpy(force=True)

@@ -39,7 +39,7 @@ class Supervised(lightning.LightningModule):
     def forward(self, x: Tensor) -> Tensor:
         return self.model(x)
 
-    def _step(self, batch: Sequence[Tensor], stage: str) -> Tensor:
+    def _step(self, batch: Sequence[Tensor], stage: str, loader: int = 0) -> Tensor:
         """Log the scores, and return the loss."""
         raise NotImplementedError
 
@@ -51,10 +51,10 @@ class Supervised(lightning.LightningModule):
         return self._step(batch, "train")
 
     def validation_step(self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self._step(batch, "val")
+        return self._step(batch, "val", dataloader_idx)
 
     def test_step(self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self._step(batch, "test")
+        return self._step(batch, "test", dataloader_idx)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         return self(batch[0] if isinstance(batch, Sequence) else batch)
@@ -125,7 +125,7 @@ class Supervised(lightning.LightningModule):
         """Write the extractor and the decoder to one safetensors file."""
         extractor, decoder = self.parts()
         tree = {"extractor": extractor.state(), "decoder": decoder.state(), "settings": dict(self.hparams)}
-        checkpoint.save(path, self.kind, tree)
+        checkpoint.save(path, self.kind, tree | {"extra": self.state_dict().get("_extra_state")})
 
     @classmethod
     def load(cls, path: checkpoint.FilePath) -> Self:
@@ -133,6 +133,8 @@ class Supervised(lightning.LightningModule):
             model = nn.Sequential(PAULA.restore(tree["extractor"]), SpikingDecoder.restore(tree["decoder"]))
             trained = cls(model, **tree["settings"])
             trained.parts()
+            if tree.get("extra"):
+                trained.set_extra_state(tree["extra"])
             return trained.eval()
 
         return checkpoint.load(path, cls.kind, build)

@@ -1,8 +1,8 @@
-"""The demo: both comparisons, small enough for a laptop."""
+"""The demo: all comparisons, small enough for a laptop."""
 
-from plasticnets.experiments import control, vision
+from plasticnets.experiments import control, series, vision
 from plasticnets.experiments.declaration import Experiment
-from plasticnets.experiments.options import Control, Demo, Vision
+from plasticnets.experiments.options import Control, Demo, Series, Vision
 
 
 def declare(options: Demo) -> list[Experiment]:
@@ -20,4 +20,5 @@ def declare(options: Demo) -> list[Experiment]:
         epochs=2 if options.quick else 10,
         seeds=1,
     )
-    return control.declare(agents) + vision.declare(extractors)
+    waves = Series(epochs=2 if options.quick else 20, seeds=1)
+    return control.declare(agents) + vision.declare(extractors) + series.declare(waves)

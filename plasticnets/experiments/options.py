@@ -105,6 +105,24 @@ class Vision(Sweep):
     """Score on a sixth of the training set, held out, and leave the test set alone. For choosing settings."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Series(Sweep):
+    """Compare feature extractors and backpropagation on labelled series."""
+
+    dataset: str = "sample"
+    """sample (generated); an .npz file with x_train, y_train, x_test and y_test; a UCR .tsv or .ts file, with any
+    NAME_TEST beside NAME_TRAIN; or a folder of such sets."""
+    contenders: tuple[str, ...] = ("paula", "frozen", "raw", "cnn")
+    """Any of these; small, frozen-delays, frozen-time-constants, frozen-thresholds; and, with the series extra,
+    minirocket and hydra."""
+    seeds: int = 3
+    """Runs of each contender."""
+    epochs: int | None = None
+    """For cnn. By default 12, or more for small sets: up to 60."""
+    validation: bool = False
+    """Score on a quarter of the training set, held out, and leave the test set alone. For choosing settings."""
+
+
 @dataclass(frozen=True)
 class Study(Sweep):
     """Run one of the papers' experiments; with no name, list them."""

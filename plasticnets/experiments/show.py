@@ -16,6 +16,7 @@ from plasticnets.decoding.classifier import Classifier
 from plasticnets.decoding.decoder import SpikingDecoder
 from plasticnets.decoding.images import read_for
 from plasticnets.decoding.modes import evaluating
+from plasticnets.decoding.regressor import Regressor
 from plasticnets.experiments import data
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Show
@@ -26,7 +27,13 @@ from plasticnets.sapin.agent import SAPIN
 from plasticnets.sapin.env.stepping import make_env
 from plasticnets.terminal import printable
 
-MODELS: dict[str, Any] = {"SAPIN": SAPIN, "PAULA": PAULA, "SpikingDecoder": SpikingDecoder, "Classifier": Classifier}
+MODELS: dict[str, Any] = {
+    "SAPIN": SAPIN,
+    "PAULA": PAULA,
+    "SpikingDecoder": SpikingDecoder,
+    "Classifier": Classifier,
+    "Regressor": Regressor,
+}
 _FRAMES, _MOST_STEPS, _MOST_NEURONS = 50, 1000, 300
 
 
@@ -61,6 +68,11 @@ def declare(options: Show) -> list[Experiment]:
 
 def _stand_in(extractor: PAULA) -> np.ndarray:
     """A bundled digit where the shape allows, and noise otherwise."""
+    if extractor.takes_series:
+        centre, scale = extractor.network.scaling.numpy()
+        return (
+            extractor.network.origin.numpy() + centre + scale * np.random.default_rng(0).normal(size=(100, len(scale)))
+        )
     if len(extractor.input_shape) == 1 or extractor.layout.channels_last:
         return np.random.default_rng(0).random(extractor.input_shape, np.float32)
     digit = torch.from_numpy(data.load("sample").test_images[:1]) / 255
@@ -73,7 +85,7 @@ def _stand_in(extractor: PAULA) -> np.ndarray:
 
 
 def _parts(model: Any) -> tuple[PAULA | None, SpikingDecoder | None]:
-    if isinstance(model, Classifier):
+    if isinstance(model, Classifier | Regressor):
         return model.parts()
     return (model, None) if isinstance(model, PAULA) else (None, model)
 
@@ -120,13 +132,13 @@ def _show_network(seed: int, file: Path, image: np.ndarray | None = None) -> Out
     x = torch.from_numpy(image[None])
     outcome = Outcome({"neurons": extractor.neurons, "spikes": extractor.run(x, record="spikes").spikes.sum()})
     outcome.files = pictures_of(extractor, x)
-    if decoder is not None:
+    if decoder is not None and isinstance(model, Classifier):
         with evaluating(decoder):
             beliefs = decoder.beliefs(extractor(x))[0][0].softmax(1).numpy()
         names = model.hparams["classes"] or [*map(str, range(decoder.num_classes))]
         outcome.measures["predicted class"] = beliefs[-1].argmax()
         outcome.files["beliefs.png"] = png(classes.beliefs, beliefs, names)
-        print(printable(f"It takes the image for: {names[beliefs[-1].argmax()]}"))
+        print(printable(f"It takes the input for: {names[beliefs[-1].argmax()]}"))
     return outcome
 
 
@@ -136,6 +148,8 @@ def pictures_of(extractor: PAULA, x: Tensor) -> dict[str, bytes]:
     shown = np.sort(np.random.default_rng(0).permutation(extractor.neurons)[:_MOST_NEURONS])
     files = {"raster.png": png(paula.raster, trace.spikes[0, :, shown].numpy())}
     files["potentials.png"] = png(paula.traces, trace.potential[0, :, shown].numpy(), "potential")
+    if extractor.takes_series:
+        return files | {"delays.png": png(paula.delays, extractor.delays.numpy(), extractor.time_constants.numpy())}
     if extractor.preset == "default":
         return files | {"filters.png": png(paula.filters, extractor.filters.numpy())}
     graph, inputs = extractor.graph, extractor.input_size

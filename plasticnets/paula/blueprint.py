@@ -1,12 +1,14 @@
 """What a PAULA is made from, as a network and as JSON."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from plasticnets import checks
 from plasticnets.paula.competitive.network import CompetitiveNetwork
+from plasticnets.paula.competitive.series.network import SeriesNetwork
 from plasticnets.paula.layers import LAYERS
 from plasticnets.paula.published.graph import stack
 from plasticnets.paula.published.network import PublishedNetwork
@@ -19,6 +21,7 @@ class Blueprint(NamedTuple):
     preset: str
     seed: int
     settings: NeuronSettings
+    timed: bool = False  # whether it was fitted on series of vectors
 
     @property
     def layout(self) -> Layout:
@@ -26,9 +29,11 @@ class Blueprint(NamedTuple):
         last = has_channels_last(self.input_shape) if last is None else last and len(self.input_shape) == 3
         return Layout(self.input_shape, last)
 
-    def build(self, graph: dict[str, Any] | None) -> CompetitiveNetwork | PublishedNetwork:
+    def build(self, graph: dict[str, Any] | None) -> CompetitiveNetwork | SeriesNetwork | PublishedNetwork:
         shape = self.layout.channels_first
         if isinstance(self.settings, DefaultSettings) and graph is None:
+            if self.timed:
+                return SeriesNetwork(self.settings, math.prod(shape), self.seed)
             return CompetitiveNetwork(self.settings, shape, self.seed)
         if not isinstance(self.settings, PaperSettings):
             raise ValueError("a graph needs a paper-* preset: use PAULA.from_graph")
@@ -47,6 +52,5 @@ class Blueprint(NamedTuple):
         preset, settings = described["preset"], {"channels_last": False} | described["settings"]  # as in format 1
         if "layers" in settings:
             settings["layers"] = [LAYERS[name](*arguments) for name, *arguments in settings["layers"]]
-        return cls(
-            tuple(described["input_shape"]), preset, described["seed"], checks.configure(PRESETS, preset, settings)
-        )
+        configured, timed = checks.configure(PRESETS, preset, settings), described.get("timed", False)
+        return cls(tuple(described["input_shape"]), preset, described["seed"], configured, checks.flag("timed", timed))

@@ -86,6 +86,8 @@ class Driven(nn.Module):
         return self.driver == "auto" and inputs.is_cpu
 
     def rescaled(self, inputs: Tensor) -> Tensor:
+        if not self.takes_pictures and inputs.dtype is not torch.uint8:
+            return inputs
         extent = self.fitted_extent
         if extent.divides_bytes:
             return as_float(inputs) / 255 if inputs.dtype is torch.uint8 else inputs
@@ -143,9 +145,9 @@ class Driven(nn.Module):
             parts.append(part if is_plain(part, dtype) else part.detach().to(dtype).contiguous())
         return state._make(parts)
 
-    def _new_state(self, batch: int, make: Callable) -> Any:
+    def _zero_state(self) -> Any:
         parts = zip(self.state_shapes, self.state_dtypes, strict=True)
-        return tuple([make((batch, *shape), _IN_NUMPY[dtype]) for shape, dtype in parts])
+        return self.state_type(*[np.zeros((1, *shape), _IN_NUMPY[dtype]) for shape, dtype in parts])
 
     def drive(
         self,
@@ -164,7 +166,7 @@ class Driven(nn.Module):
         summary = np.zeros((batch * ("summary" in record), self.out_features), np.float32)
         # Plain tuples, which numba takes in more quickly than named ones.
         before = tuple(self._at_rest() if state is None else map(Tensor.numpy, state))
-        after = self._new_state(batch * carry, np.empty)
+        after = tuple([np.empty((batch * carry, *part.shape[1:]), part.dtype) for part in before])
         given = inputs, ticks, before, self.fused()[0], self._constant_array, modulators.numpy(), after
         in_parallel(simulate, batch, ticks * self.tick_cost, *given, recorded, traces, features, summary)
         results = {"features": features, "summary": summary}

@@ -1,7 +1,8 @@
 """PAULA as a torch module: the door through which all input passes."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from plasticnets.paula import torch_op
 from plasticnets.paula.base import Network
 from plasticnets.paula.batches import batches_of
 from plasticnets.paula.blueprint import Blueprint
-from plasticnets.paula.competitive.network import CompetitiveNetwork
+from plasticnets.paula.drivers import CHUNK_VALUES
+from plasticnets.paula.lengths import by_length, is_list_of_series, naming_gaps, unpadded
 from plasticnets.paula.published.graph import ARRAYS
 from plasticnets.paula.settings import MAX_TICKS, PRESETS, Arguments
 from plasticnets.paula.shapes import check_batch_first
@@ -36,6 +38,18 @@ class Trace(NamedTuple):
     b: Any = None
 
 
+def _checked(batches: Iterable[tuple[Tensor, bool]], timed: bool) -> Iterator[Tensor]:
+    count = 0
+    for batch, has_ticks in batches:
+        if timed and not has_ticks:
+            raise ValueError("this PAULA learns from series, and a batch has no time axis: fit afresh for vectors")
+        with naming_gaps(batch, count):
+            for part in batch.split(1 + CHUNK_VALUES // max(1, batch[:, :1].numel()), 1):
+                check_values("input", as_float(part))
+        count += len(batch)
+        yield batch
+
+
 class PAULA(nn.Module):
     """Spiking neurons as a feature extractor, with buffers and no parameters.
 
@@ -45,16 +59,17 @@ class PAULA(nn.Module):
         seed: Decides the first weights. None draws one.
         graph: The arrays of a paper-* network, in place of `layers`. See `from_graph`.
         ticks: How long a constant input is shown.
-        cooldown: The ticks after a spike in which a neuron cannot fire.
-        tau: The soma's time constant, in ticks.
+        cooldown: The ticks after a spike in which a neuron cannot fire. Not used on series of vectors.
+        tau: The soma's time constant, in ticks. On series of vectors it is always 2.
         gamma: The share of each modulator's state that a tick keeps.
         r_sensitivity: How each modulator moves the resting threshold.
         eta_post: The synapses' learning rate.
-        ablations: Parts to switch off: "frozen_weights" and, in paper-*, "frozen_window", "frozen_thresholds",
-            "no_retrograde" and "no_stdp".
+        ablations: Parts to switch off: "frozen_weights" and "frozen_thresholds"; on series also "frozen_delays" and
+            "frozen_time_constants"; in paper-* also "frozen_window", "no_retrograde" and "no_stdp".
         driver: "auto" is fused on the CPU and compiled on CUDA, "torch" the eager tick, "compiled" its torch.compile.
         channels_last: Whether images are (height, width, channels). None is yes where only the last size is 4 or less.
-        maps: Default preset. The number of filters; None is 64 for images and 512 for vectors.
+        maps: Default preset. The number of filters; None is 64 for images and 512 for vectors. On series it is
+            the number of neurons, rounded up to a multiple of 128 and at least 512; None is 6,144.
         kernel_size: Default preset. The side of a patch.
         pooled_size: Default preset. The side of the grid of pools.
         inhibition: Default preset. The multiple of the mean positive current that each neuron loses.
@@ -79,10 +94,24 @@ class PAULA(nn.Module):
         self.input_size = checks.integer("the size of input_shape", math.prod(self.input_shape), 1, MAX_INPUT_SIZE)
         self.preset, self.settings = given.preset, checks.configure(PRESETS, given.preset, settings)
         self.seed = checks.seed(given.seed)
-        self._blueprint = Blueprint(self.input_shape, self.preset, self.seed, self.settings)
-        self.network = self._blueprint.build(given.graph)
-        self.out_features, self.neurons = self.network.out_features, self.network.neurons
-        self.layout, self._description = self._blueprint.layout, torch_op.description_of(self._blueprint, self.network)
+        blueprint = Blueprint(self.input_shape, self.preset, self.seed, self.settings)
+        self._adopt(blueprint, blueprint.build(given.graph))
+
+    def _adopt(self, blueprint: Blueprint, network: Any) -> None:
+        self._blueprint, self.layout, self.network = blueprint, blueprint.layout, network
+        self.out_features, self.neurons, self.takes_series = network.out_features, network.neurons, blueprint.timed
+        self._description = torch_op.description_of(blueprint, network)
+
+    def _network_for(self, timed: bool) -> tuple[Blueprint, Any]:
+        """Its own, or a new one if the data differs in having a time axis."""
+        blueprint = self._blueprint._replace(timed=timed and self.preset == "default" and len(self.input_shape) == 1)
+        same = blueprint.timed == self.takes_series
+        return blueprint, self.network if same else blueprint.build(None).to(self.network.device)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if f"{prefix}network.filters" in state_dict:
+            self._adopt(*self._network_for(f"{prefix}network.delays" in state_dict))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     @classmethod
     def from_graph(cls, input_shape: tuple[int, ...] | None = None, **arrays_and_settings: Any) -> Self:
@@ -94,35 +123,56 @@ class PAULA(nn.Module):
         settings: dict[str, Any] = {"preset": "paper-dense", "layers": ()} | arrays_and_settings
         return cls(input_shape, graph=graph, **settings)
 
-    def fit(self, data: Any) -> Self:
+    def fit(self, data: Any, *, lengths: Any = None) -> Self:
         """Learn afresh from a tensor, an array, a table, a list, a Dataset or a DataLoader.
 
-        Series are (batch, ticks, *input_shape), with the batch first. The paper-* presets keep nothing.
+        Series are (batch, ticks, *input_shape), with the batch first and perhaps padded beyond their `lengths`, or a
+        list of (ticks, *input_shape). Series of vectors get a network with delays, which changes `out_features`.
+        The paper-* presets keep nothing.
         """
-        return self._learn(data, afresh=True)
+        return self._learn(data, lengths, afresh=True)
 
-    def partial_fit(self, data: Any) -> Self:
+    def partial_fit(self, data: Any, *, lengths: Any = None) -> Self:
         """Go on learning from more data."""
-        return self._learn(data, afresh=False)
+        return self._learn(data, lengths, afresh=False)
 
-    def _learn(self, data: Any, afresh: bool) -> Self:
-        if isinstance(self.network, CompetitiveNetwork):
-            if isinstance(data, Tensor | np.ndarray) and data.ndim == len(self.input_shape) + 2:
-                check_batch_first(data)
-            batches = batches_of(data, max(2, len(self.input_shape)))
-            self.network.learn((self.layout.read(batch, whole=True)[0] for batch in batches), afresh)
+    def _learn(self, data: Any, lengths: Any, afresh: bool) -> Self:
+        if self.preset != "default":
+            return self
+        if lengths is not None:
+            data = unpadded(data, lengths, self.input_shape)
+        elif isinstance(data, Tensor | np.ndarray) and data.ndim == len(self.input_shape) + 2:
+            check_batch_first(data)
+        listed = is_list_of_series(data, self.input_shape) and len(self.input_shape) == 1
+        batches = (self.layout.read(batch, not listed) for batch in batches_of(data, max(2, len(self.input_shape))))
+        if (first := next(batches, None)) is None:
+            raise ValueError("there is no data to fit")
+        blueprint, network = self._network_for(first[1] if afresh or not self.network.seen else self.takes_series)
+        network.learn(_checked(itertools.chain([first], batches), blueprint.timed), afresh)
+        self._adopt(blueprint, network)
         return self
 
-    def forward(self, x: Tensor) -> Tensor:
-        """A summary over time, (batch, out_features), of (batch, *input_shape) or (batch, ticks, *input_shape)."""
-        return self._features(x, None, False)
+    def forward(self, x: Tensor | list[Tensor], lengths: Any = None) -> Tensor:
+        """A summary over time, (batch, out_features), of (batch, *input_shape) or (batch, ticks, *input_shape).
+
+        Series of unequal lengths come as a list of (ticks, *input_shape), or padded with anything and with `lengths`.
+        """
+        if lengths is None and not (len(self.input_shape) != 2 and is_list_of_series(x, self.input_shape)):
+            return self._features(*self._series(x, whole=not self.takes_series), False)
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self.forward)(x, lengths)
+        series = unpadded(x, lengths, self.input_shape)
+        result = torch.empty(len(series), self.out_features, dtype=torch.float32, device=self.network.device)
+        with naming_gaps(series):
+            for indices, batch in by_length(series):
+                result[indices] = self.network.features(self.layout.read(batch, False)[0], batch.shape[1], False)
+        return result
 
     def sequence(self, x: Tensor, ticks: int | None = None) -> Tensor:
         """The features at each tick, (batch, ticks, out_features)."""
-        return self._features(x, ticks, True)
+        return self._features(*self._series(x, ticks, whole=len(self.input_shape) == 2), True)
 
-    def _features(self, x: Tensor, ticks: int | None, each_tick: bool) -> Tensor:
-        series, ticks = self._series(x, ticks, whole=not each_tick or len(self.input_shape) == 2)
+    def _features(self, series: Tensor, ticks: int, each_tick: bool) -> Tensor:
         network: Network = self.network
         width = self.out_features
         if torch.compiler.is_compiling():
@@ -132,7 +182,8 @@ class PAULA(nn.Module):
         checks.integer(
             "the number of values in the result", len(series) * width * ticks**each_tick, 0, MAX_RESULT_VALUES
         )
-        return network.features(series, ticks, each_tick)
+        with naming_gaps(series):
+            return network.features(series, ticks, each_tick)
 
     def run(
         self,
@@ -159,7 +210,9 @@ class PAULA(nn.Module):
             checks.one_of("name in record", name, offered)
         width = sum(self.out_features if name == "features" else self.neurons for name in names)
         checks.integer("the number of recorded values", len(series) * ticks * width, 0, MAX_RESULT_VALUES)
-        traces, state = self.network.advance(series, self._modulators(modulators, series, ticks), ticks, state, names)
+        given = self._modulators(modulators, series, ticks)
+        with naming_gaps(series):
+            traces, state = self.network.advance(series, given, ticks, state, names)
         return Trace(state, **traces)
 
     def step(self, x: Tensor, state: Any = None, modulators: Tensor | None = None) -> tuple[Tensor, Any]:
@@ -178,6 +231,11 @@ class PAULA(nn.Module):
             if ticks is None:
                 raise ValueError("an axis of length 1 before an image could be its channel or one tick: give `ticks`")
             timed = False
+        if not timed and ticks is None and self.takes_series:
+            raise ValueError(
+                f"this PAULA was fitted on series, so input must have shape (batch, ticks, {self.input_size}): "
+                "give one series a batch axis, or fit on vectors if they are what it will get"
+            )
         if not timed:
             return series, self.settings.ticks if ticks is None else checks.integer("ticks", ticks, 1, MAX_TICKS)
         if ticks not in (None, length) or not length:
@@ -205,12 +263,29 @@ class PAULA(nn.Module):
 
     @property
     def filters(self) -> Tensor:
-        """The default preset's filters, (maps, channels, size, size)."""
+        """The default preset's filters, (maps, channels, size, size). On series the channels are the taps."""
         if self.preset != "default":
             raise ValueError(f"{self.preset} has no filters, but a graph: only the default preset has them")
         network: Any = self.network
+        if self.takes_series:
+            return network.filters.mT.flatten(0, 2)[:, :, None, None].clone()
         size, channels = network.kernel_size, network.image_shape[0]
         return network.filters.T.reshape(network.maps, -1, size, size)[:, :channels].clone()
+
+    @property
+    def delays(self) -> Tensor:
+        """After a fit on series, each neuron's delays in ticks, (neurons, taps)."""
+        return self._of_each_neuron("delays")
+
+    @property
+    def time_constants(self) -> Tensor:
+        """After a fit on series, the time constant of each neuron's dendrite in ticks, (neurons,)."""
+        return self._of_each_neuron("time_constants")
+
+    def _of_each_neuron(self, name: str) -> Tensor:
+        if not self.takes_series:
+            raise ValueError(f"only the default preset has {name}, and only after a fit on series of vectors")
+        return self.network.tensors[name].repeat_interleave(self.neurons // self.network.branches, 0)
 
     def extra_repr(self) -> str:
         return f"{self.input_shape}, preset={self.preset!r}, neurons={self.neurons}, out_features={self.out_features}"
@@ -221,9 +296,10 @@ class PAULA(nn.Module):
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        input_shape, preset, seed, settings = Blueprint.read(state)
+        input_shape, preset, seed, settings, timed = Blueprint.read(state)
         graph = None if preset == "default" else {name: state["arrays"][name] for name in ARRAYS}
         module = cls(input_shape, preset=preset, seed=seed, graph=graph, **vars(settings))
+        module._adopt(*module._network_for(timed))
         load_arrays(module.network, state["arrays"])
         return module
 

@@ -7,6 +7,7 @@ from plasticnets import checks
 from plasticnets.paula.layers import Conv, Dense, Layer, Partition
 
 ABLATIONS = ("frozen_window", "frozen_thresholds", "frozen_weights", "no_retrograde", "no_stdp")
+DEFAULT_ABLATIONS = ("frozen_weights", "frozen_thresholds", "frozen_delays", "frozen_time_constants")
 MAX_TICKS = 100_000_000
 
 
@@ -33,8 +34,6 @@ class NeuronSettings:
         checks.number("eta_post", self.eta_post, 0, 1)
         if not isinstance(self.ablations, tuple):
             raise ValueError(f"ablations must be a list of names, not {self.ablations!r}")
-        for ablation in self.ablations:
-            checks.one_of("ablation", ablation, ABLATIONS)
         checks.one_of("driver", self.driver, ("auto", "torch", "compiled"))
         if self.channels_last is not None:
             checks.flag("channels_last", self.channels_last)
@@ -67,6 +66,8 @@ class PaperSettings(NeuronSettings):
             checks.number(name, getattr(self, name), 0, 1)
         for name in ("b_sensitivity", "window_sensitivity"):
             checks.array(name, getattr(self, name), (2,), low=-1e6, high=1e6)
+        for ablation in self.ablations:
+            checks.one_of("ablation", ablation, ABLATIONS)
         checks.one_of("rule", self.rule, ("multiplicative", "error_correcting"))
 
 
@@ -90,7 +91,7 @@ class DefaultSettings(NeuronSettings):
         checks.integer("pooled_size", self.pooled_size, 1, 256)
         checks.number("inhibition", self.inhibition, 0, 3)
         for ablation in self.ablations:
-            checks.one_of("ablation of the default preset", ablation, ("frozen_weights",))
+            checks.one_of("ablation of the default preset", ablation, DEFAULT_ABLATIONS)
 
 
 @dataclass(frozen=True)

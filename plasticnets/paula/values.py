@@ -50,6 +50,12 @@ class Extent(NamedTuple):
         return 255 if self.low >= -255 * _OVERSHOOT and _DIMMEST <= self.high <= 255 * (1 + _OVERSHOOT) else None
 
 
+def exact(values: Tensor) -> Tensor:
+    """As floats that lose nothing."""
+    wide = values.element_size() >= 4 and values.dtype != torch.float32
+    return values.detach().double() if wide else as_float(values)
+
+
 def on_fitted_scale(frames: Tensor, extent: Extent) -> Tensor:
     """Rescale each picture, a row of the last axis, that has the other usual scale and could not have been fitted."""
     white = extent.white

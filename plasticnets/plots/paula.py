@@ -54,6 +54,19 @@ def course(values: np.ndarray, name: str, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def delays(ticks: np.ndarray, time_constants: np.ndarray, ax: Axes | None = None) -> Axes:
+    """`ticks` is (neurons, taps). Neurons with the same delays and time constant share a row."""
+    rows = np.unique(np.column_stack([ticks[:, ::-1], time_constants]), axis=0)
+    ax = axes(ax, title="Delays of the taps", xlabel="ticks", ylabel="delay line", xscale="symlog")
+    taps = ticks.shape[1]
+    heights, colours = np.arange(len(rows)).repeat(taps), rows[:, -1].repeat(taps)
+    drawn = ax.scatter(
+        rows[:, :-1].ravel(), heights, s=10, c=colours, cmap=MAGNITUDE, norm="log", edgecolors="0.4", linewidths=0.3
+    )
+    colour_bar(ax, drawn, "time constant, in ticks")
+    return ax
+
+
 def filters(weights: np.ndarray, ax: Axes | None = None) -> Axes:
     """`weights` is (maps, channels, size, size). Three channels are drawn in colour."""
     maps, channels, size, _ = weights.shape

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from plasticnets.paula.equations import Values, at_least, clip, equation, floor, real, sqrt, where
+from plasticnets.paula.competitive.layer import contrast_gain, inhibited, standardised
+from plasticnets.paula.equations import Values, clip, equation, floor, real
 
 # Currents come in whole steps, so that a table gives exactly the spike counts that ticking would.
 STEPS_A_THRESHOLD = 32
 LEVELS = 1024
 BRIGHTNESS_MAPS = 2  # on and off, since zero-mean filters are blind to brightness
-FLAT = 1e-4  # a patch with less variance drives no filter
 
 
 class Maps(NamedTuple):
@@ -24,18 +24,6 @@ class Maps(NamedTuple):
     column_pools: Any  # (pools, width)
     kernel_size: int
     inhibition: float
-
-
-@equation
-def standardised(value: Values, centre: Values, scale: Values) -> Values:
-    return (value - centre) / scale
-
-
-@equation
-def contrast_gain(mean: Values, mean_square: Values, kernel_size: int) -> Values:
-    """What normalises a patch about its mean, or a vector about zero. It is 0 for a flat one."""
-    variance = at_least(mean_square - mean * mean, 0.0) if kernel_size > 1 else mean_square
-    return where(variance >= real(FLAT), real(1) / sqrt(variance + real(0.01)), 0.0)
 
 
 @equation
@@ -61,6 +49,5 @@ def levels_of(maps: Maps, images: Tensor) -> Tensor:
     mean, mean_square = (functional.avg_pool2d(x.mean(1, keepdim=True), size, 1) for x in (images, images**2))
     exact = torch.float64 if images.is_cuda else torch.float32  # a GPU may round float32 to TF32, which flips spikes
     currents = functional.conv2d(images.to(exact), maps.filters.T.reshape(-1, images.shape[1], size, size).to(exact))
-    currents = currents.float() * contrast_gain(mean, mean_square, size)
-    currents = currents - maps.inhibition * currents.relu().mean(1, keepdim=True)
+    currents = inhibited(currents.float() * contrast_gain(mean, mean_square, size > 1), maps.inhibition, 1)
     return torch.cat([level(currents), *brightness_levels(mean)], 1).permute(0, 2, 3, 1).contiguous()

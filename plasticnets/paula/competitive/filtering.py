@@ -10,10 +10,9 @@ from plasticnets.paula.competitive.currents import (
     BRIGHTNESS_MAPS,
     Maps,
     brightness_levels,
-    contrast_gain,
     level,
-    standardised,
 )
+from plasticnets.paula.competitive.layer import contrast_gain, standardised
 from plasticnets.paula.competitive.pooling import make_pooler, pool_row
 from plasticnets.paula.simd.lanes import ALL, ONE, WIDTH, Lanes, grouped, room
 
@@ -74,7 +73,7 @@ def look(maps: Maps, image: np.ndarray, scan: Scan) -> None:
             squares[place] += shifted[place] * shifted[place]
     for place in range(len(sums)):
         mean = sums[place] / taps
-        gains[place] = contrast_gain(mean, squares[place] / taps, maps.kernel_size)
+        gains[place] = contrast_gain(mean, squares[place] / taps, maps.kernel_size > 1)
         on[place], off[place] = brightness_levels(mean)
 
 

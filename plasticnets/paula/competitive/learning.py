@@ -1,4 +1,4 @@
-"""How the default preset learns its filters: by competition, without labels or gradients."""
+"""What images and vectors teach: their scale, and the competitive layer's filters."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,16 +6,22 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from plasticnets.compiled import kernel
-from plasticnets.paula.competitive.currents import contrast_gain, prepared
-from plasticnets.paula.equations import corrected
-from plasticnets.paula.simd.threads import in_parallel
+from plasticnets.paula.competitive.currents import prepared
+from plasticnets.paula.competitive.layer import (
+    Competition,
+    blend,
+    compete,
+    inhibited,
+    normalised,
+    random_weights,
+    scale_of,
+)
 
 PATCHES = 100_000  # learning needs no more, however much data there is
 _PATCH_VALUES = 20_000_000
 _PATCHES_AN_IMAGE = 64
 _FEWEST_PATCHES = 1000
-_HOMEOSTASIS = 0.002
+_FARTHEST = 2  # scales from the mean, for any value of a vector
 _TYPICAL_CURRENT = 1.6  # root mean square, in thresholds
 
 
@@ -31,8 +37,7 @@ class Learned(NamedTuple):
 
 
 def unlearned(channels: int, patch_size: int, maps: int, rng: np.random.Generator) -> Learned:
-    weights = rng.normal(size=(maps, patch_size))
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    weights = random_weights((maps, patch_size), rng)
     arrays = np.zeros((2, channels)), np.zeros((patch_size,) * 2), weights, np.ones(maps), np.zeros(())
     return Learned(
         np.zeros(2, np.int64), *[a.astype(np.float32) for a in (*arrays, np.ones((2, channels)), 0 * weights.T)]
@@ -73,90 +78,41 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
     count, channels, size, _ = patches.shape
     share = count / (old.patches_seen[0] + count)
     mean, variance = patches.mean((0, 2, 3), np.float64), patches.var((0, 2, 3), np.float64)
-    variance = _blend(old.moments[1], variance, share) + share * (1 - share) * (mean - old.moments[0]) ** 2
-    mean = _blend(old.moments[0], mean, share)
+    variance = blend(old.moments[1], variance, share) + share * (1 - share) * (mean - old.moments[0]) ** 2
+    mean = blend(old.moments[0], mean, share)
     spread = np.sqrt(variance)
-    # A value that hardly varied so far must not swamp the rest when it does, yet units may differ widely.
-    scale = np.where(spread > 1e-6 * np.abs(mean), spread, max(np.median(spread), 1e-6 * np.abs(mean).max()) or 1.0)
-    scaling = np.stack([mean, scale]).astype(np.float32)
-    normalised = _normalise(patches, scaling)
-    seen = old.patches_seen + (count, len(normalised))
+    if size == 1:  # a value that is seldom set would otherwise swamp the rest whenever it is
+        spread = np.maximum(spread, np.abs(patches[:, :, 0, 0] - mean.astype(np.float32)).max(0) / _FARTHEST)
+    scaling = np.stack([mean, scale_of(mean, spread)]).astype(np.float32)
+    rows = _normalise(patches, scaling)
+    seen = old.patches_seen + (count, len(rows))
     learned = old._replace(patches_seen=seen, moments=np.array([mean, variance], np.float32), scaling=scaling)
-    if not len(normalised):
+    if not len(rows):
         if seen[1]:
             return learned
         # Nothing had contrast yet, so the filters are scaled for noise.
         noise = np.random.default_rng(0).standard_normal((_FEWEST_PATCHES, *patches.shape[1:]), np.float32)
         return learned._replace(filters=learn(learned._replace(patches_seen=0 * seen), noise, 0, inhibition, 0).filters)
 
-    share = len(normalised) / seen[1]
-    covariance = _blend(old.covariance, normalised.T @ normalised / len(normalised), share)
-    variances, axes = np.linalg.eigh(covariance.astype(np.float64))
-    gains = (np.maximum(variances, 0) + 0.1 * variances.mean()) ** -0.5
-    whitening = ((axes * gains) @ axes.T / np.sqrt(variances @ gains**2)).astype(np.float32)
-    whitened, weights, thresholds = normalised @ whitening, old.weights.T.copy(), old.thresholds.copy()
-    presentations = max(presentations, len(whitened))
-    in_parallel(
-        _compete, 1, presentations * weights.size, whitened, weights, thresholds, np.float32(eta), presentations
-    )
-
-    filters = whitening @ weights / thresholds
+    share, known = len(rows) / seen[1], Competition(old.covariance, old.weights[None], old.thresholds[None])
+    known, (filters,) = compete(known, rows, share, eta, max(presentations, len(rows)))
     if size > 1:
         filters -= filters.mean(axis=0)
-    currents = normalised[:4096] @ filters
-    currents -= inhibition * np.maximum(currents, 0).mean(axis=1, keepdims=True)
-    power = _blend(old.power, np.square(np.maximum(currents, 0)).mean(), share)
+    currents = inhibited(rows[:4096] @ filters, inhibition, 1)
+    power = blend(old.power, np.square(np.maximum(currents, 0)).mean(), share)
     filters *= _TYPICAL_CURRENT / np.sqrt(np.maximum(power, 1e-12))
     return learned._replace(
-        covariance=covariance, weights=weights.T, thresholds=thresholds, power=power, filters=filters
+        covariance=known.covariance,
+        weights=known.weights[0],
+        thresholds=known.thresholds[0],
+        power=power,
+        filters=filters,
     )
-
-
-def _blend(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
-    return np.asarray((1 - share) * old + share * new, new.dtype)
 
 
 def _normalise(patches: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     """Those patches that have contrast, flattened, as the filters meet them."""
     size = patches.shape[-1]
     rows = prepared(torch.from_numpy(patches), torch.from_numpy(scaling), size).flatten(1).numpy()
-    mean, mean_square = (values.mean(axis=1, keepdims=True) for values in (rows, np.square(rows)))
-    gains = contrast_gain(torch.from_numpy(mean), torch.from_numpy(mean_square), size).numpy()
-    return ((rows - mean * (size > 1)) * gains)[gains[:, 0] > 0]
-
-
-@kernel(allocates=True, fastmath=True)
-def _compete(
-    _: int,
-    __: int,
-    halted: np.ndarray,
-    patches: np.ndarray,
-    weights: np.ndarray,
-    thresholds: np.ndarray,
-    eta: np.float32,
-    presentations: int,
-) -> None:
-    """The neuron with the most current for its threshold fires first, and moves its weights towards the patch.
-
-    Each win raises its threshold, and all thresholds sink, so they balance where every neuron wins equally often.
-    """
-    size, maps = weights.shape
-    currents = np.empty(maps, np.float32)
-    for presentation in range(presentations):
-        if halted[0]:
-            return
-        patch = patches[presentation % len(patches)]
-        currents[:] = 0
-        for tap in range(size):
-            for index in range(maps):
-                currents[index] += patch[tap] * weights[tap, index]
-        for index in range(maps):
-            currents[index] /= thresholds[index]
-        winner, norm = currents.argmax(), np.float32(1e-30)
-        for tap in range(size):
-            weights[tap, winner] = corrected(weights[tap, winner], patch[tap] - weights[tap, winner], eta)
-            norm += weights[tap, winner] ** 2
-        if eta:
-            weights[:, winner] *= np.float32(1) / np.sqrt(norm)
-        thresholds[winner] *= np.float32(1 + _HOMEOSTASIS)
-        thresholds *= np.float32(maps) / thresholds.sum()
+    rows = normalised(rows, size > 1)
+    return rows[rows.any(axis=1)]

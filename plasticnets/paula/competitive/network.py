@@ -1,4 +1,4 @@
-"""The default network: maps of PAULA somas that inhibit each other, behind filters learned by competition."""
+"""The default network for images and vectors: maps of PAULA somas that inhibit each other."""
 
 import functools
 import math
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from plasticnets import checks
@@ -15,47 +14,37 @@ from plasticnets.paula import equations as eq
 from plasticnets.paula.competitive import learning, tick
 from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of
 from plasticnets.paula.competitive.filtering import count_spikes
+from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.learning import Learned
 from plasticnets.paula.competitive.pooling import pooled, pools, to_features
-from plasticnets.paula.competitive.tick import SIGNALS, MapState
+from plasticnets.paula.competitive.tick import MapState
 from plasticnets.paula.drivers import CHUNK_VALUES, Driven, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.simd.threads import in_parallel
-from plasticnets.paula.values import Extent, origin_of, without_outliers
-from plasticnets.tensors import as_float, check_values
+from plasticnets.paula.values import Extent, exact
 
 MAX_PATCH_SIZE = 4096
 _MOST_FRAMES = 8192
 
 
-def _exact(values: Tensor) -> Tensor:
-    """As floats that lose nothing."""
-    return (
-        values.detach().double() if values.element_size() >= 4 and values.dtype != torch.float32 else as_float(values)
-    )
-
-
-class CompetitiveNetwork(Driven):
-    signals, signed, state_type = SIGNALS, True, MapState
+class CompetitiveNetwork(Fitted):
+    state_type, positive = MapState, ("thresholds",)
     viewed = *Maps._fields[:4], "counts"
 
     def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
-        super().__init__(settings, input_shape)
-        self.settings, self.seed = settings, seed
         self.image_shape = (*input_shape, 1, 1) if len(input_shape) == 1 else (1, *input_shape)[-3:]
         channels, height, width = self.image_shape
         self.kernel_size = settings.kernel_size if height * width > 1 else 1
         self.maps = settings.maps or (64 if self.kernel_size > 1 else 512)
         checks.integer("the size of a vector or a patch", channels * self.kernel_size**2, 1, MAX_PATCH_SIZE)
+        super().__init__(settings, input_shape, channels, seed)
         rows, columns = pools(height, settings.pooled_size), pools(width, settings.pooled_size)
         self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
         self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
         self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
         self.tick_cost, self.torch_values = self.neurons, self.neurons + settings.ticks * self.out_features
         self.pool_area = float(rows[0].sum() * columns[0].sum())
-        self.keep(self._unlearned()._asdict() | {"origin": np.zeros(channels, np.float32)})
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
-        self.register_load_state_dict_pre_hook(CompetitiveNetwork._check_state)
 
     def _unlearned(self) -> Learned:
         channels = self.image_shape[0]
@@ -71,50 +60,24 @@ class CompetitiveNetwork(Driven):
             counts += eq.spike(since)
         return counts.numpy()
 
-    def _check_state(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
-        for name in Learned._fields:
-            if prefix + name in state_dict:
-                value = state_dict[prefix + name].cpu().double()
-                checks.array(name, value, tuple(self.tensors[name].shape))
-                if (name == "thresholds" and value.min() <= 0) or (name == "scaling" and value[1].min() <= 0):
-                    raise ValueError(f"{name} must be positive")
-
     def _lacking_in_format_1(self, held: dict[str, Tensor]) -> dict[str, Tensor]:
         mean, variance = held.get("moments", self.tensors["moments"])
         signed = bool((variance > mean * (1 - mean) + 1e-3).any())  # which no values from 0 to 1 can have
         return {"extent": torch.tensor(Extent(-signed, divides_bytes=True)), "origin": torch.zeros_like(mean)}
 
-    def centred(self, inputs: Tensor) -> Tensor:
-        origin = self.tensors["origin"]
-        if not (origin.numpy() if origin.is_cpu else origin).any():
-            return inputs
-        return (_exact(inputs).unflatten(-1, (len(origin), -1)) - origin[:, None]).flatten(-2)
-
-    def learn(self, batches: Iterable[Tensor], afresh: bool) -> None:
-        """`batches` are (batch, ticks or 1, input size)."""
-        old = self._unlearned() if afresh else Learned(*[self.tensors[name].cpu().numpy() for name in Learned._fields])
-        rng, first = np.random.default_rng([self.seed, abs(int(old.patches_seen[0])), 1]), not old.patches_seen[0]
-        patches = without_outliers(learning.sample_patches(self._images(batches, first), self.kernel_size, rng))
-        extent, origin = Extent.of(patches), self.tensors["origin"].cpu().numpy()
-        if first:
-            origin = origin_of(patches.mean((0, 2, 3), np.float64), patches.std((0, 2, 3), np.float64))
-        else:
-            if extent.low == extent.high and self.fitted_extent.is_far_from(extent.low):
-                return  # nothing but a sentinel
-            extent = self.fitted_extent.joined(extent)
-        patches = (patches - origin[:, None, None]).astype(np.float32, copy=False)
-        with threadpool_limits(1, "blas"):  # the same sums whatever the thread count
-            presentations = min(learning.PATCHES // 2, 200 * len(patches)) if afresh else 0
-            learned = learning.learn(old, patches, self.constants.eta, self.settings.inhibition, presentations)
-        for name, array in (learned._asdict() | {"extent": np.array(extent, np.float32), "origin": origin}).items():
-            self.tensors[name].copy_(torch.as_tensor(array))
+    def _learned(self, old: Learned, batches: Iterable[Tensor], rng: np.random.Generator) -> dict[str, Any]:
+        first = not old.patches_seen[0]
+        patches = learning.sample_patches(self._images(batches, first), self.kernel_size, rng)
+        patches, surveyed = self._surveyed(patches, first)
+        presentations = min(learning.PATCHES // 2, 200 * len(patches)) if first else 0
+        recipe = self.constants.eta, self.settings.inhibition, presentations
+        return surveyed and surveyed | learning.learn(old, patches, *recipe)._asdict()
 
     def _images(self, batches: Iterable[Tensor], first: bool) -> Iterator[np.ndarray]:
         """In chunks, so that a long series needs no more memory than a short one."""
         for batch in batches:
             for chunk in batch.flatten(0, 1).split(min(_MOST_FRAMES, 1 + CHUNK_VALUES // batch.shape[2])):
-                chunk = _exact(chunk.cpu() if first else self.rescaled(chunk.cpu()))
-                check_values("input", as_float(chunk))
+                chunk = exact(chunk.cpu() if first else self.rescaled(chunk.cpu()))
                 yield chunk.numpy().reshape(-1, *self.image_shape)
 
     def _maps(self, parts: dict[str, Any]) -> Maps:
@@ -126,7 +89,7 @@ class CompetitiveNetwork(Driven):
         return *Driven.state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
 
     def _at_rest(self) -> MapState:
-        state = MapState(*self._new_state(1, np.zeros))
+        state = self._zero_state()
         state.since.fill(eq.NEVER)
         return state
 
@@ -156,8 +119,7 @@ class CompetitiveNetwork(Driven):
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...], carry: bool
     ) -> tuple[dict[str, Tensor], Any]:
         """Its features and summary are pooled spike counts until they are `finished`."""
-        if not self.tensors["patches_seen"].tolist()[0]:
-            raise ValueError("this PAULA has not been fitted: call fit(data) first, or use a paper-* preset")
+        self._check_fitted()
         span = self.settings.ticks
         if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
             return {"summary": self._count(inputs)}, None
@@ -176,9 +138,7 @@ class CompetitiveNetwork(Driven):
     ) -> tuple[dict[str, Tensor], MapState]:
         """The torch driver."""
         batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
-        if state is None:
-            at_rest = [torch.from_numpy(part).to(inputs.device) for part in self._at_rest()]
-            state = MapState(*[part.repeat_interleave(batch, 0) for part in at_rest])
+        state = state or self._resting(batch)
         step, modulators = driver_of(tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording = Recording(self, record, batch, ticks)
         recent, counts = state.recent.clone(), state.recent.sum(1, dtype=torch.float32)

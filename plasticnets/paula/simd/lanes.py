@@ -123,6 +123,20 @@ def grouped(_: Any, array: Any, lanes: Any) -> Any:
     return kind(array, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def registers(_: Any, count: Any) -> Any:
+    """Vectors on the stack. No other array can overlap them, so LLVM keeps them in registers."""
+    kind = types.Array(FLOATS, 1, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        view, size = context.make_array(kind)(context, builder), context.get_constant(types.intp, 4 * WIDTH)
+        data = cgutils.alloca_once(builder, context.get_data_type(FLOATS), count.literal_value)
+        context.populate_array(view, data=data, shape=[values[0]], strides=[size], itemsize=size, meminfo=None)
+        return view._getvalue()
+
+    return kind(count), emit
+
+
 @intrinsic
 def bits(_: Any, flags: Any) -> Any:
     """Flags as a number, the first lane in the lowest bit."""

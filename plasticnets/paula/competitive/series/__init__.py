@@ -1,0 +1,1 @@
+"""The competitive layer behind dendritic delay lines, for data with a time axis."""

@@ -1,0 +1,206 @@
+"""The fused CPU driver for series. Each SIMD lane holds one of a branch's groups, so no lane waits for another."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from plasticnets.compiled import kernel
+from plasticnets.paula import equations as eq
+from plasticnets.paula.competitive.layer import contrast_gain, standardised
+from plasticnets.paula.competitive.pooling import add
+from plasticnets.paula.competitive.series.tick import (
+    NEURONS,
+    PAIRS,
+    RIVALS,
+    TAPS,
+    Branches,
+    LineState,
+    fire,
+    follows_change,
+    follows_shape,
+    graded,
+    smooth,
+)
+from plasticnets.paula.competitive.tick import POTENTIAL, R
+from plasticnets.paula.equations import real
+from plasticnets.paula.simd.lanes import ALL, copy, grouped, registers, room
+
+_CHUNK = 512  # ticks, whose patches stay in cache
+
+
+class Somas(NamedTuple):
+    """One branch's neurons, and what they are about to get."""
+
+    filters: Any  # flat
+    thresholds: Any
+    potential: Any
+    patches: Any  # (taps, ticks)
+    shifts: Any  # (ticks,): what the modulators add to the thresholds
+    inhibition: float
+    currents: Any  # of the filters at the latest tick
+
+
+@kernel(allocates=True)
+def simulate(
+    start: int,
+    stop: int,
+    halted: np.ndarray,
+    inputs: np.ndarray,
+    ticks: int,
+    old_state: tuple,
+    structure: tuple,
+    constants: np.ndarray,
+    modulators: np.ndarray,
+    new_state: tuple,
+    recorded: np.ndarray,
+    traces: np.ndarray,
+    features: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Shapes are as in the published network. Unless signals or features are recorded, `totals` gets the spikes."""
+    k, branches, before, after = (
+        eq.unpack(constants),
+        Branches(*structure),
+        LineState(*old_state),
+        LineState(*new_state),
+    )
+    chunk, count = min(ticks, _CHUNK), len(branches.delays)
+    x, shifts, patches, spare = room(inputs.shape[2], chunk), room(1, chunk)[0], room(TAPS, chunk), room(2, chunk)
+    signals = room(before.lines.shape[1], branches.delays.max() + 1 + chunk)
+    currents, spikes = room(1, NEURONS)[0], room(1, NEURONS)[0]
+    filters, thresholds = branches.filters.reshape(count, -1), branches.thresholds.reshape(count, -1)
+    if not len(after.lines):  # no state is kept, so all samples use the same room
+        rooms = np.empty_like(before.smoothed[:1]), np.empty_like(before.modulators[:1])
+        after = LineState(room(1, count * NEURONS), rooms[0], rooms[1], np.empty_like(before.lines[:1]))
+    for sample in range(start, stop):
+        old, new = min(sample, len(before.lines) - 1), min(sample, len(after.lines) - 1)
+        copy(before.potential[old], after.potential[new])
+        copy(before.smoothed[old].ravel(), after.smoothed[new].ravel())
+        copy(before.modulators[old], after.modulators[new])
+        for first in range(0, ticks, chunk):
+            if halted[0]:
+                return
+            span, at = min(chunk, ticks - first), 0
+            _standardise(branches.scaling, inputs[sample], first, span, x)
+            _modulate(k, modulators[min(sample, len(modulators) - 1)], first, after.modulators[new], shifts[:span])
+            earlier, lines = after.lines[new] if first else before.lines[old], after.lines[new]
+            for branch in range(count):
+                held, own = branches.delays[branch, -1] + 1, slice(branch * NEURONS, (branch + 1) * NEURONS)
+                smoothed, time_constant = after.smoothed[new, branch], branches.time_constants[branch]
+                for line in range(len(signals)):
+                    mixing, entering = branches.mixing[branch, line], signals[line, held : held + span]
+                    copy(earlier[line, at : at + held], signals[line])
+                    smoothed[line] = feed(branch, mixing, time_constant, smoothed[line], x, 0, entering)
+                    copy(signals[line, span : span + held], lines[line, at:])
+                at += held
+                _tap(branch, branches.delays[branch], signals, span, spare, patches)
+                rest = after.potential[new, own], patches, shifts, branches.inhibition, currents
+                somas = Somas(filters[branch], thresholds[branch], *rest)
+                if not len(recorded) and not len(features):
+                    _respond(somas, 0, span, spikes)
+                    if len(totals):
+                        add(spikes, 1, totals[sample, own])
+                    continue
+                for now in range(span):
+                    _respond(somas, now, now + 1, spikes)
+                    for trace, signal in enumerate(recorded):
+                        _record(somas, signal, now, spikes, traces[trace, sample, first + now, own])
+                    if len(features):
+                        _grade(somas, now, features[sample, first + now, own])
+
+
+@kernel()
+def _standardise(scaling: np.ndarray, series: np.ndarray, first: int, span: int, out: np.ndarray) -> None:
+    for now in range(span):
+        values = series[min(first + now, len(series) - 1)]
+        for channel in range(len(values)):
+            out[channel, now] = standardised(values[channel], scaling[0, channel], scaling[1, channel])
+
+
+@kernel()
+def _modulate(k: eq.Constants, given: np.ndarray, first: int, state: np.ndarray, shifts: np.ndarray) -> None:
+    for now in range(len(shifts)):
+        row = min(first + now, len(given) - 1)
+        state[0], state[1] = eq.modulator_state(state[0], state[1], given[row, 0], given[row, 1], k)
+        shifts[now] = eq.shift(state[0], state[1], k.r_0, k.r_1)
+
+
+@kernel()
+def feed(
+    branch: int, mixing: np.ndarray, time_constant: float, smoothed: float, x: np.ndarray, first: int, out: np.ndarray
+) -> Any:
+    """`out` gets what enters a line for `x` (channels, ticks) from tick `first`. Returns the last smoothed mix."""
+    out[:] = 0
+    for channel in range(len(mixing)):
+        weight, values = mixing[channel], x[channel, first:]
+        for now in range(len(out) if weight else 0):
+            out[now] += weight * values[now]
+    rate, kept = real(1) / time_constant, real(follows_change(branch))
+    smoothed = out[0] if np.isnan(smoothed) else smoothed
+    for now in range(len(out)):
+        before, smoothed = smoothed, smooth(smoothed, out[now], rate)
+        out[now] = smoothed - before * kept
+    return smoothed
+
+
+@kernel()
+def _tap(branch: int, delays: np.ndarray, signals: np.ndarray, span: int, spare: np.ndarray, out: np.ndarray) -> None:
+    """`out` (taps, ticks) gets the patches."""
+    sums, gains = spare[0, :span], spare[1, :span]
+    sums[:] = gains[:] = 0
+    for tap in range(TAPS):
+        patch, oldest = out[tap], max(delays[-1] - delays[tap], 0) + 1
+        copy(signals[tap % len(signals), oldest : oldest + span], patch)
+        for now in range(span if follows_shape(branch) else 0):
+            sums[now] += patch[now]
+            gains[now] += patch[now] * patch[now]
+    if follows_shape(branch):
+        for now in range(span):
+            gains[now] = contrast_gain(sums[now] / real(TAPS), gains[now] / real(TAPS), True)
+        for tap in range(TAPS):
+            patch = out[tap]
+            for now in range(span):
+                patch[now] *= gains[now]
+
+
+@kernel(fastmath={"contract"}, inline=False)
+def _respond(somas: Somas, first: int, last: int, spikes: np.ndarray) -> None:
+    """Tick, and count the `spikes`."""
+    weights, r, share = grouped(somas.filters, ALL), grouped(somas.thresholds, ALL), real(somas.inhibition / RIVALS)
+    latest = grouped(somas.currents, ALL)  # written at each tick, or LLVM would copy the weights to an unaligned stack
+    potential, currents, counts = registers(RIVALS), registers(PAIRS), registers(RIVALS)
+    for rival in range(RIVALS):
+        potential[rival], counts[rival] = grouped(somas.potential, ALL)[rival], real(0)
+    for now in range(uint64(first), uint64(last)):
+        for pair in range(PAIRS):
+            currents[pair] = somas.patches[0, now] * weights[pair * TAPS]
+        for tap in range(1, TAPS):
+            for pair in range(PAIRS):
+                currents[pair] += somas.patches[tap, now] * weights[pair * TAPS + tap]
+        positive, shift = abs(currents[0]), somas.shifts[now]
+        for pair in range(1, PAIRS):
+            positive = positive + abs(currents[pair])
+        for rival in range(RIVALS):
+            latest[rival % PAIRS] = currents[rival % PAIRS]
+            current = real(1 - rival // PAIRS * 2) * currents[rival % PAIRS] - share * positive
+            potential[rival], spike = fire(potential[rival], current, r[rival] + shift)
+            counts[rival] = eq.where(spike > real(0), counts[rival] + real(1), counts[rival])  # one masked addition
+    for rival in range(RIVALS):
+        grouped(somas.potential, ALL)[rival], grouped(spikes, ALL)[rival] = potential[rival], counts[rival]
+
+
+@kernel()
+def _record(somas: Somas, signal: int, now: int, spikes: np.ndarray, out: np.ndarray) -> None:
+    if signal == R:
+        for n in range(len(out)):
+            out[n] = somas.thresholds[n] + somas.shifts[now]
+    else:
+        copy(somas.potential if signal == POTENTIAL else spikes, out)
+
+
+@kernel()
+def _grade(somas: Somas, now: int, out: np.ndarray) -> None:
+    currents, r, out = grouped(somas.currents, ALL), grouped(somas.thresholds, ALL), grouped(out, ALL)
+    for rival in range(RIVALS):
+        out[rival] = graded(real(1 - rival // PAIRS * 2) * currents[rival % PAIRS], r[rival] + somas.shifts[now])
