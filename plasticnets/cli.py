@@ -55,7 +55,7 @@ def _dispatch(options: Command) -> None:
         for study, question in STUDIES.items():
             print(textwrap.fill(question, 80, initial_indent=f"{study:<22}", subsequent_indent=22 * " "))
         return
-    if ":" in (getattr(options, "env", None) or ""):  # module:id, where the module may lie in this folder
+    if ":" in str([getattr(options, name, "") for name in ("env", "agents")]):  # the module may lie in this folder
         sys.path.append(str(Path.cwd()))
     command = import_module(f"plasticnets.experiments.{name}")
     if isinstance(options, Predict):

@@ -35,6 +35,8 @@ def test_files_of_every_format_version_open_whole(path, tmp_path):
     np.testing.assert_allclose(answers(model, recorded["inputs"]), recorded["outputs"], atol=1e-4)
     model.save(tmp_path / "again")
     old, new = safetensors.numpy.load_file(path), safetensors.numpy.load_file(tmp_path / "again")
+    if path.parent.name == "v1" and path.stem == "sapin-default":  # its model is fitted afresh, to the same memory
+        old = {name.replace("/best/", "/champion/"): old[name] for name in old if "/best/" in name or "memory" in name}
     np.testing.assert_equal({name: new[name] for name in old}, old)
     np.testing.assert_equal(answers(load(tmp_path / "again"), recorded["inputs"]), answers(model, recorded["inputs"]))
     if isinstance(model, SAPIN):
@@ -72,7 +74,7 @@ def rewritten(path, target, change):
         ("sapin-paper", lambda tree: tree["learner"]["grid"]["positions"].__setitem__(5, 99), "positions"),
         ("sapin-paper", lambda tree: tree["learner"]["grid"]["positions"].fill(1), "share a place"),
         ("sapin-paper", lambda tree: tree["settings"].update(cells=3), "shape"),
-        ("sapin-default", lambda tree: tree["learner"]["model"].update(linear=np.zeros((1, 1))), "linear"),
+        ("sapin-default", lambda tree: tree["learner"].update(memory=np.zeros((1, 1))), "memory"),
         ("sapin-default", lambda tree: tree.pop("random_state"), "random_state"),
         ("paula-paper", lambda tree: tree["arrays"]["synapse_terminal"].__setitem__(-1, 10**6), "synapse_terminal"),
         ("paula-default", lambda tree: tree["arrays"]["filters"].fill(np.nan), "filters"),

@@ -75,7 +75,8 @@ def test_show(name, picture, tmp_path, monkeypatch):
     [
         ("control --env Nope-v0", "Nope"),
         ("control --agents sapn", "did you mean 'sapin'"),
-        ("control --env Pendulum-v1", "--threshold"),
+        ("control --agents sac", "Box"),
+        ("control --agents json:Agent", "cannot find the agent"),
         ("control --env Pendulum-v1 --threshold -200 --agents dqn", "Discrete"),
         ("control --seeds 0", "--seeds"),
         ("control --seeds many", "many"),
@@ -130,3 +131,16 @@ def test_show_names_the_module_that_it_will_not_import(tmp_path, capsys):
     agent.save(tmp_path / "agent")
     assert main(["show", str(tmp_path / "agent"), "--out", str(tmp_path)]) == 0
     assert "--env my_world:Mine-v0" in capsys.readouterr().out
+
+
+def test_an_agent_of_your_own_runs_on_a_task_without_a_threshold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    monkeypatch.setattr(control, "EPISODES", 3)
+    source = "from stable_baselines3 import A2C\ndef make(env, seed): return A2C('MlpPolicy', env, seed=seed)\n"
+    Path("my_own_agent.py").write_text(source)
+    assert (
+        main(["control", "--env", "Pendulum-v1", "--agents", "my_own_agent:make", "--seeds", "1", "--steps", "9"]) == 0
+    )
+    found = results(Path("runs"))[1]["control"]["conditions"]["my_own_agent:make"]["estimates"]
+    assert "solved %" not in found and -2000 < found["final return"]["value"] < -500

@@ -1,6 +1,7 @@
 """Environments, baselines and the protocol that compares agents."""
 
 import math
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -48,7 +49,9 @@ def test_danger_follows_the_angle(degrees, danger):
 def test_every_agent_keeps_the_contract(agent, monkeypatch):
     monkeypatch.setattr(control, "EPISODES", 3)
     monkeypatch.setattr(control, "_warm_up", lambda *_: None)
-    first, second = (control.train(5, agent, "CartPole-v1", 501, 40, False) for _ in range(2))
+    task = "Pendulum-v1" if agent in ("sac", "tqc") else "CartPole-v1"
+    first, second = (control.train(5, agent, task, 501, 40, False) for _ in range(2))
+    assert first.measures.pop("seconds") and second.measures.pop("seconds")
     assert first.measures == second.measures and first.curves == second.curves
     assert (first.measures["steps taken"], first.measures["steps to solve"]) == (40, None)
     assert [step for step, _ in first.curves["eval/mean_reward"]] == [32, 40]
@@ -56,7 +59,9 @@ def test_every_agent_keeps_the_contract(agent, monkeypatch):
 
 @pytest.mark.parametrize(("algorithm", "task"), RECIPES)
 def test_every_recipe_builds_and_saves(algorithm, task, tmp_path):
-    agent, env = Baseline(algorithm, task, lambda: gym.make(task), 0), gym.make(task)
+    needs_physics = any(engine in gym.spec(task).entry_point for engine in ("mujoco", "box2d"))
+    make = partial(gym.make, "Pendulum-v1" if needs_physics else task)
+    agent, env = Baseline(algorithm, task, make, 0), make()
     assert agent.predict(env.reset()[0][None])[0][0] in env.action_space
     agent.save(tmp_path / "policy")
     expected = {name: value.numpy() for name, value in agent.model.policy.state_dict().items()}

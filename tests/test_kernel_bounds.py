@@ -12,6 +12,10 @@ from plasticnets import PAULA, SAPIN, SpikingDecoder
 from plasticnets.paula import equations
 from plasticnets.paula.layers import Conv, Dense
 from plasticnets.paula.simd.lanes import WIDTH
+from plasticnets.sapin.search import rollouts
+from plasticnets.sapin.search.imagination import Imagination
+from plasticnets.sapin.search.objective import objective_of
+from plasticnets.sapin.world.fitting import errors_of
 
 
 def grouped(array, lanes):
@@ -65,8 +69,6 @@ def interpreted():
     [
         ("CartPole-v1", {"preset": "paper", "punishment": "failure", "grid_size": (4, 4), "cells": 8}),
         ("CartPole-v1", {"preset": "paper", "move_rule": "least-variance", "grid_size": (4, 4)}),
-        ("CartPole-v1", {"imagination": 60}),
-        ("Pendulum-v1", {"imagination": 10}),
     ],
 )
 def test_sapin(env, settings):
@@ -76,6 +78,28 @@ def test_sapin(env, settings):
     compiled = learned()
     with interpreted():
         np.testing.assert_allclose(learned().strengths, compiled.strengths, atol=1e-4)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1"])
+def test_sapins_imagination(env):
+    learner, rng = SAPIN(env, seed=0, imagination=1).learn(210)._learner, np.random.default_rng(0)
+    seen, grid = learner.memory.latest(), learner.grid
+    imagination = Imagination(learner.world, objective_of(learner.world, seen, 210, 9), seen, rng)
+    setting, starts, luck = (learner.world, imagination.objective), imagination.starts(2, 0.5), imagination.luck()
+    critic, noise = rng.normal(size=grid.readout.shape[1] + 9), rng.normal(size=(2, 4, len(grid.readout)))
+
+    def imagined():
+        scores = rollouts.race(grid, grid.readout[None], *setting, starts, luck, np.full(2, -1e300))[0]
+        return (
+            scores,
+            *rollouts.practise(grid, critic, *setting, 0.9, starts.copy(), luck, noise),
+            errors_of(learner.world, seen.select(slice(3))),
+        )
+
+    compiled = imagined()
+    with interpreted():
+        for plain, expected in zip(imagined(), compiled, strict=True):
+            np.testing.assert_allclose(plain, expected, atol=1e-2, rtol=1e-2)
 
 
 PUBLISHED = {"preset": "paper-dense", "layers": [Conv(2, 2, 1), Dense(3, 0.5, 0.5)], "ticks": 30, "cooldown": 4}

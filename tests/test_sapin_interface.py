@@ -210,7 +210,7 @@ def test_tensorboard_log(tmp_path):
         ({"env": 5}, "env must be"),
         ({"env": None}, "needs either"),
         ({"observation_space": spaces.Box(0, 255, (4, 4, 3), np.uint8)}, "no images"),
-        ({"observation_space": spaces.Box(0, 1, (257,))}, "up to 256"),
+        ({"observation_space": spaces.Box(0, 1, (513,))}, "up to 512"),
         ({"observation_space": spaces.Sequence(spaces.Discrete(2))}, "cannot flatten"),
         ({"action_space": spaces.MultiDiscrete([2, 2])}, "unsupported action space"),
         ({"action_space": spaces.Box(-np.inf, np.inf)}, "finite bounds"),

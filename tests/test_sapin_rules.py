@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plasticnets import SAPIN
-from plasticnets.sapin.grid.cells import board_of, rescaled
+from plasticnets.sapin.grid.cells import board_of
 from plasticnets.sapin.grid.rules import migrate, migrate_to_least_variance, punish, replay
-from plasticnets.sapin.grid.wave import decide_all
+from plasticnets.sapin.grid.wave import _tanh
 from plasticnets.sapin.learners import paper
 
 UP, RIGHT, DOWN, LEFT = range(4)
@@ -202,10 +202,6 @@ def test_cells_never_collide_or_leave_and_values_stay_bounded(seed, width, heigh
     assert np.abs(grid.strengths).max() <= 1 and np.abs(grid.expectations).max() <= 1
 
 
-@given(st.integers(0, 999))
-def test_rescaling_keeps_the_policy(seed):
-    rng, grid = np.random.default_rng(seed), SAPIN("Pendulum-v1", seed=seed).grid
-    observations, actions = rng.normal(size=(20, 3)), np.empty((2, 20, 1))
-    decide_all(grid, observations, actions[0])
-    decide_all(rescaled(grid, rng.uniform(0.1, 9, (2, 3))), observations, actions[1])
-    np.testing.assert_allclose(*actions, atol=1e-9)
+@given(st.floats(-1e3, 1e3))
+def test_the_quick_tanh_is_the_true_one(x):
+    assert _tanh(x) == pytest.approx(math.tanh(x), rel=1e-11, abs=1e-300)

@@ -8,15 +8,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import safetensors.numpy
-from sb3_contrib import ARS
-from stable_baselines3 import A2C, DQN, PPO
+from sb3_contrib import ARS, TQC
+from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from plasticnets_baselines.zoo import RECIPES, Recipe
 
-ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "dqn": DQN, "ars": ARS}
+ALGORITHMS: dict[str, Any] = {"ppo": PPO, "a2c": A2C, "dqn": DQN, "ars": ARS, "sac": SAC, "tqc": TQC}
 
 
 class Baseline:

@@ -34,8 +34,22 @@ _PPO_CARTPOLE = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0
 _PPO_PENDULUM = {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3, "use_sde": True, "sde_sample_freq": 4}
 _A2C_PENDULUM = {"n_steps": 8, "gae_lambda": 0.9, "vf_coef": 0.4, "gamma": 0.9, "learning_rate": _falling(7e-4)}
 _A2C_PENDULUM |= {"use_sde": True, "policy_kwargs": {"log_std_init": -2, "ortho_init": False}}
+_OFF_POLICY: dict[str, Any] = {"learning_starts": 10_000}
+_WIDE = _OFF_POLICY | {"policy_kwargs": {"net_arch": [400, 300]}}
+_WALKER = _OFF_POLICY | {"learning_rate": 7.3e-4, "buffer_size": 300_000, "gamma": 0.98, "tau": 0.02, "use_sde": True}
+_WALKER |= {"train_freq": 64, "gradient_steps": 64, "policy_kwargs": {"log_std_init": -3, "net_arch": [400, 300]}}
+_SAC_AND_TQC = {
+    "Pendulum-v1": Recipe(20_000, {"learning_rate": 1e-3}),
+    "LunarLanderContinuous-v3": Recipe(500_000, _WIDE | {"learning_rate": _falling(7.3e-4), "tau": 0.01}),
+    "BipedalWalker-v3": Recipe(500_000, _WALKER),
+    "Swimmer-v5": Recipe(1_000_000, _OFF_POLICY | {"gamma": 0.9999}),
+    **{f"{name}-v5": Recipe(1_000_000, _OFF_POLICY) for name in ("HalfCheetah", "Walker2d", "Ant")},
+}
 
 RECIPES = {
+    **{(algorithm, task): recipe for algorithm in ("sac", "tqc") for task, recipe in _SAC_AND_TQC.items()},
+    ("sac", "Hopper-v5"): Recipe(1_000_000, _OFF_POLICY),
+    ("tqc", "Hopper-v5"): Recipe(1_000_000, _OFF_POLICY | {"top_quantiles_to_drop_per_net": 5}),
     ("ppo", "CartPole-v1"): Recipe(
         100_000, _PPO_CARTPOLE | {"learning_rate": _falling(1e-3), "clip_range": _falling(0.2)}, 8
     ),

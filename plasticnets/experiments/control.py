@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import pkgutil
 import site
 import sys
 import time
@@ -39,24 +40,31 @@ GRIDS: dict[str, dict[str, Any]] = {
     "random-proposals": FROZEN,
 }
 AGENTS = (*GRIDS, *ALGORITHMS, "random")
+_NEEDS = {"dqn": gym.spaces.Discrete, "sac": gym.spaces.Box, "tqc": gym.spaces.Box}
 EPISODES, SCREENING_EPISODES = 100, 10
 FIRST_EVALUATION, SPACING = 32, 2 ** (1 / 3)
 
 
 def declare(options: Control) -> list[Experiment]:
     for agent in options.agents or ("",):
-        checks.one_of("agent", agent, AGENTS)
+        if ":" in agent:
+            _own_agent(agent)
+        else:
+            checks.one_of("agent", agent, AGENTS)
     with make_env(options.env) as env:
         assert env.spec is not None
         task, threshold = env.spec.id, env.spec.reward_threshold if options.threshold is None else options.threshold
-        if threshold is None:
-            raise ValueError(f"{task} has no threshold of its own: say with --threshold which return counts as solved")
-        if "dqn" in options.agents and not isinstance(env.action_space, gym.spaces.Discrete):
-            raise ValueError(f"dqn needs Discrete actions, and {task} has {env.action_space}")
+        for agent, space in _NEEDS.items():
+            if agent in options.agents and not isinstance(env.action_space, space):
+                raise ValueError(f"{agent} needs {space.__name__} actions, and {task} has {env.action_space}")
         if set(options.agents) & set(GRIDS):
             SAPIN(env)
         sources = _sources_of(env, options.env.rpartition(":")[0])
-    shared = {"env": options.env, "threshold": checks.number("--threshold", threshold), "steps": options.steps}
+    shared = {
+        "env": options.env,
+        "threshold": math.inf if threshold is None else checks.number("--threshold", threshold),
+        "steps": options.steps,
+    }
     conditions = [
         Condition(
             f"{agent} (untuned)" if agent in ALGORITHMS and (agent, task) not in RECIPES else agent,
@@ -71,10 +79,18 @@ def declare(options: Control) -> list[Experiment]:
         Measure("seconds to solve", 2, "median"),
         Measure("imagined steps to solve", 0, "median"),
         Measure("final return"),
+        Measure("seconds", 1, "median"),
         Measure("steps taken", 0, "median"),
     ]
-    title = f"{task}, solved at {threshold:g}"
+    title, measures = (task, measures[4:]) if threshold is None else (f"{task}, solved at {threshold:g}", measures)
     return [Experiment("control", title, conditions, range(options.seeds), measures, sources)]
+
+
+def _own_agent(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot find the agent {name!r}: {error}") from error
 
 
 def _sources_of(env: gym.Env, registered_by: str) -> list[Path]:
@@ -97,6 +113,8 @@ def build(agent: str, env: str, make: Callable[[], gym.Env], seed: int) -> Any:
     task = env.rpartition(":")[2]
     if agent in ALGORITHMS:
         return Baseline(agent, task, make, seed)
+    if ":" in agent:
+        return _own_agent(agent)(make(), seed=seed)
     if agent == "random":
         return RandomAgent(make(), seed)
     scale: dict[str, Any] = {"observation_scale": PAPER_SCALES.get(task)} if "preset" in GRIDS[agent] else {}
@@ -127,6 +145,7 @@ def train(seed: int, agent: str, env: str, threshold: float, steps: int | None, 
     measures = {"solved %": protocol.solved is not None, "steps to solve": solved[0], "seconds to solve": solved[1]}
     measures |= {
         "final return": final.mean(),
+        "seconds": protocol.seconds,
         "steps taken": protocol.steps,
         "solved at the end": final.mean() >= threshold,
     }
@@ -138,7 +157,7 @@ def train(seed: int, agent: str, env: str, threshold: float, steps: int | None, 
     if isinstance(learner, SAPIN):
         learner.env_id = env  # with any module: prefix, which the environment itself does not know
     outcome = Outcome(measures, protocol.curves)
-    if agent != "random":
+    if isinstance(learner, SAPIN | Baseline):
         outcome.attach_model(learner.save)
     return outcome
 
@@ -192,9 +211,9 @@ class Protocol:
         self.seconds, self.evaluated_at = time.perf_counter() - self.started, self.steps
         returns = returns_of(self.agent, self.make_test_env, SCREENING_EPISODES, [self.seed, self.steps, 0])
         # The full evaluation is spared only where a few episodes already rule success out.
-        if not self.solved and returns.mean() + 3 * returns.std(ddof=1) / math.sqrt(
-            len(returns)
-        ) >= self.threshold - 0.05 * abs(self.threshold):
+        if not self.solved and returns.mean() + 3 * returns.std(ddof=1) / math.sqrt(len(returns)) >= self.threshold * (
+            0.95 if self.threshold > 0 else 1.05
+        ):
             returns = returns_of(self.agent, self.make_test_env, EPISODES, [self.seed, self.steps, 1])
             self.judge(returns)
         self.curves["eval/mean_reward"].append((self.steps, returns.mean()))

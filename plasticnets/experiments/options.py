@@ -71,14 +71,15 @@ class Control(Sweep):
     env: str = "CartPole-v1"
     """A Gymnasium id, or module:id for one that your own module registers."""
     agents: tuple[str, ...] = ("sapin", "linear", "ppo", "ars", "random")
-    """Any of: sapin, paper; ppo, a2c, dqn, ars; random, frozen, redrawn, linear;
-    no-model, no-migration, no-synaptic-rule, random-proposals."""
+    """Any of: sapin, paper; ppo, a2c, dqn, ars, sac, tqc; random, frozen, redrawn, linear;
+    no-model, no-migration, no-synaptic-rule, random-proposals; or module:name for your own,
+    a callable that takes an environment and seed=, and gives an object with SB3's learn and predict."""
     seeds: int = 5
     """Runs of each agent."""
     steps: int | None = None
     """The most real steps in a run. By default 10,000, and for a baseline the budget that it was tuned for."""
     threshold: float | None = None
-    """The mean return that counts as solved. By default the environment's own."""
+    """The mean return that counts as solved. By default the environment's own, if it has one."""
     stop_when_solved: bool = False
     """End each run as soon as it is solved."""
 

@@ -16,6 +16,7 @@ from plasticnets.sapin.env.spaces import Codec, layout_of, restore_space, space_
 from plasticnets.sapin.env.stepping import Driver
 from plasticnets.sapin.env.transitions import Interaction
 from plasticnets.sapin.env.units import Normaliser, own_reward
+from plasticnets.sapin.format_1 import upgraded
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import Wave, book_influx, decide, decide_all, new_wave
 from plasticnets.sapin.learners.default import DefaultLearner
@@ -50,13 +51,13 @@ class SAPIN:
         device: Taken for SB3's sake. SAPIN always runs on the CPU.
         grid_size: Width and height. None fits the grid to the spaces.
         cells: The number of processing cells. None fills 60% of the free places, or 40% in the paper preset.
-        input_positions: A list of (x, y). None is the left edge.
+        input_positions: A list of (x, y). None starts from the left edge.
         output_positions: A list of (x, y). None is the right edge.
         wave: Whether an active cell sends "once", or in every round: "repeat".
         learning_rate: The step of the synaptic rule.
-        synaptic_rule: Whether cells adapt their strengths and expectations to their prediction error.
-        migration: Whether cells move towards or away from what feeds them.
-        preference: Default preset. "reward", "stay", "finish", or a set point with None for values that do not matter.
+        synaptic_rule: Whether synapses adapt: by advantage in the default preset, by prediction error in the paper.
+        migration: Whether cells move: those of the world model in the default preset, of the grid in the paper.
+        preference: Default preset. In place of the "reward": "stay", "finish", or a set point with None for any value.
         imagination: Default preset. At most about this many imagined steps for each real one.
         temporal_model: Default preset. False tries each proposal in a real episode: a control.
         policy: Default preset. "linear" puts a linear policy in the place of the "grid": a control.
@@ -146,7 +147,7 @@ class SAPIN:
         rows, batched = self._codec.flatten(observation)
         if batched:
             raise ValueError("wave takes one observation, not a batch")
-        wave = new_wave(len(self.grid.positions))
+        wave = new_wave(self.grid)
         decide(self.grid, rows[0], wave, np.empty(self._codec.action_size))
         book_influx(self.grid, wave)
         return wave
@@ -350,6 +351,7 @@ class SAPIN:
         path = next((name for name in names if name.expanduser().is_file()), path)
 
         def build(tree: dict[str, Any]) -> Any:
+            tree = upgraded(tree)
             spaces: dict[str, Any] = {name: restore_space(tree[name]) for name in ("observation_space", "action_space")}
             agent = cls(preset=tree["preset"], seed=tree["seed"], **spaces, **tree["settings"])
             agent.env_id = tree["env_id"] and str(tree["env_id"])
@@ -359,7 +361,7 @@ class SAPIN:
                 map(tuple, checks.array("finished", tree["finished"], (None, 2)).tolist())
             )
             agent._learner.locked = checks.flag("locked", tree["locked"])
-            agent._statistics = tree.get("statistics")  # format 1 has none
+            agent._statistics = tree["statistics"]
             agent._learner.restore(tree["learner"])
             agent._rng.bit_generator.state = tree["random_state"]
             return agent

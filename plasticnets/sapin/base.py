@@ -6,7 +6,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from plasticnets.sapin.grid.cells import Grid
-from plasticnets.sapin.grid.wave import Wave
 
 
 @dataclass(slots=True)
@@ -16,13 +15,12 @@ class Episode:
     steps: int = 0
     reward: float = 0.0
     player: object = None  # who began this stretch of it; its result counts for nobody if another took over
-    stretch_began: float = 0.0  # the reward until then
+    earned: float = 0.0  # in this stretch, of what the learner prefers
 
 
 class Learner(Protocol):
     locked: bool
     imagined_steps: int
-    wave: Wave
 
     @property
     def grid(self) -> Grid: ...

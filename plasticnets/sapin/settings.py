@@ -63,6 +63,7 @@ class PaperSettings(GridSettings):
 @dataclass(frozen=True, kw_only=True)
 class DefaultSettings(GridSettings):
     wave: str = "once"
+    learning_rate: float = 0.1
     preference: str | tuple[float | None, ...] | None = None
     imagination: int = 2500
     temporal_model: bool = True

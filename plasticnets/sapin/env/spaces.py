@@ -1,5 +1,6 @@
 """Gymnasium's spaces as the flat vectors that the grid works on, and as JSON."""
 
+import itertools
 import math
 import reprlib
 from typing import Any
@@ -10,7 +11,7 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from plasticnets.sapin.env.units import Normaliser
 
-MAX_OBSERVATION_SIZE = 256
+MAX_OBSERVATION_SIZE = 512
 MAX_OUTPUTS = 64
 LARGEST_VALUE = 1e30  # squares of it still fit a float
 
@@ -25,6 +26,7 @@ class Codec:
         for key, part in observation_space.items() if isinstance(observation_space, spaces.Dict) else ():
             first = [*self.spans.values()][-1].stop or 0
             self.spans[key] = slice(first, first + spaces.flatdim(part))
+        self.one_hot = np.array(_one_hot_spans(observation_space), np.int64).reshape(-1, 2)
         self.normaliser = Normaliser(None, self.spans)
         self.box_shape = observation_space.shape if isinstance(observation_space, spaces.Box) else None
         self.discrete = isinstance(action_space, spaces.Discrete)
@@ -108,6 +110,18 @@ def _observation_size(space: spaces.Space) -> int:
             "and no images; reduce an image to a few features first"
         )
     return size
+
+
+def _one_hot_spans(space: spaces.Space, first: int = 0) -> list[tuple[int, int]]:
+    """Where each discrete part of the flattened observation begins and ends."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        return list(itertools.pairwise((first + np.cumsum([0, *sizes])).tolist()))
+    spans = []
+    for part in space.values() if isinstance(space, spaces.Dict) else space if isinstance(space, spaces.Tuple) else ():
+        spans += _one_hot_spans(part, first)
+        first += spaces.flatdim(part)
+    return spans
 
 
 def _parts(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:

@@ -11,7 +11,7 @@ from plasticnets import checks
 from plasticnets.sapin.base import Episode, Learner
 from plasticnets.sapin.env.spaces import LARGEST_VALUE, Codec
 from plasticnets.sapin.env.stepping import lane_infos
-from plasticnets.sapin.grid.wave import decide
+from plasticnets.sapin.grid.wave import decide_all
 
 
 class Interaction:
@@ -43,7 +43,7 @@ class Interaction:
             if lane in self._resetting and not np.array_equal(row, self._resetting[lane]):
                 del self._resetting[lane]  # the caller has reset it
             if learner.locked or lane in self._resetting:
-                choices.append(decide(learner.grid, row, learner.wave, episode.action))
+                choices.append(int(decide_all(learner.grid, row[None], episode.action[None])[0]))
             else:
                 choices.append(learner.act(episode))
         self.acted, self._batched = True, batched

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plasticnets import checks
-from plasticnets.sapin.settings import MAX_CELLS, GridSettings
+from plasticnets.sapin.settings import MAX_CELLS, MAX_SIDE, GridSettings
 
 REACH = 2  # a signal travels this far, in Manhattan distance
 
@@ -20,11 +20,11 @@ class Grid(NamedTuple):
     receptors: np.ndarray  # (inputs, observation size): how each input cell reads the scaled observation
     gates: np.ndarray  # (inputs, observation size + 1): this affine function of it multiplies the cell's error
     scaling: np.ndarray  # (2, observation size): its centre and its scale
+    readout: np.ndarray  # (action size, 1 + observation size + senders): synapses of the outputs; empty if `published`
     board: np.ndarray  # the cell at each place, padded by REACH; a free place holds the number of cells
     outputs: int
     repeat: bool  # an active cell sends in every round, not just once
-    published: bool  # inputs are clipped, outputs send too, and a cell sends V rather than its prediction error
-    linear: bool  # the control: no wave, and each output copies an input
+    published: bool  # inputs are clipped, outputs join the wave, and a cell sends V rather than its prediction error
 
     def copy(self) -> Grid:
         return Grid(*[field.copy() if isinstance(field, np.ndarray) else field for field in self])  # type: ignore[arg-type]
@@ -49,13 +49,15 @@ class Layout(NamedTuple):
 
 
 def lay_out(settings: GridSettings, inputs: int, outputs: int, size: tuple[int, int], fill: float) -> Layout:
-    """Place the inputs on the left edge and the outputs on the right, unless the settings say otherwise."""
+    """Place the inputs from the left edge on and the outputs on the right one, unless the settings say otherwise."""
     width, height = settings.grid_size or size
 
     def edge(name: str, count: int, x: int) -> np.ndarray:
         given = getattr(settings, name)
         if given is not None:
             return checks.array(name, given, (count, 2), np.int64, 0, (width - 1, height - 1))
+        if height < count <= height * (width - 1) and not x:
+            return np.column_stack(np.divmod(np.arange(count), height))
         if count > height:
             raise ValueError(f"grid_size has {height} rows, too few for {count} {name}")
         return np.column_stack([np.full(count, x), (2 * np.arange(count) + 1) * height // (2 * count)])
@@ -91,32 +93,29 @@ def grow(layout: Layout, wave: str, scaling: np.ndarray, rng: np.random.Generato
     gains, receptors = np.ones(len(positions)), np.eye(inputs, scaling.shape[1])
     board = board_of(positions, layout.size)
     gates = np.column_stack([np.zeros_like(receptors), np.ones(inputs)])
-    fields = positions, strengths, expectations, gains, receptors, gates, scaling, board, outputs
-    return Grid(*fields, repeat=wave == "repeat", published=True, linear=False)
+    fields = positions, strengths, expectations, gains, receptors, gates, scaling, np.zeros((0, 0)), board, outputs
+    return Grid(*fields, repeat=wave == "repeat", published=True)
 
 
-def rescaled(grid: Grid, scaling: np.ndarray) -> Grid:
-    """The same policy, expressed for another centre and scale of the observation."""
-    shift, stretch = (scaling[0] - grid.scaling[0]) / grid.scaling[1], scaling[1] / grid.scaling[1]
-    expectations, slopes = grid.expectations.copy(), grid.gates[:, :-1]
-    expectations[: len(slopes)] -= grid.receptors @ shift
-    gates = np.column_stack([slopes * stretch, grid.gates[:, -1] + slopes @ shift])
-    return grid._replace(expectations=expectations, receptors=grid.receptors * stretch, gates=gates, scaling=scaling)
-
-
-_LEARNED = ("positions", "strengths", "expectations", "gains", "receptors", "gates", "scaling")
-
-
-def grid_state(grid: Grid) -> dict[str, np.ndarray]:
-    return {name: getattr(grid, name) for name in _LEARNED}
+def grid_state(grid: Grid) -> dict[str, Any]:
+    learned = "positions", "strengths", "expectations", "gains", "receptors", "gates", "scaling"
+    state = {name: getattr(grid, name) for name in learned}
+    return state if grid.published else state | {"readout": grid.readout, "size": grid.size}
 
 
 def restore_grid(state: dict[str, Any], like: Grid) -> Grid:
-    arrays: dict[str, Any] = {
-        name: checks.array(name, state[name], getattr(like, name).shape, getattr(like, name).dtype.type)
-        for name in _LEARNED
-    }
-    positions = checks.array("positions", arrays["positions"], (None, 2), np.int64, 0, np.subtract(like.size, 1))
+    """A default grid has a layout of its own, since it may come from an earlier release."""
+    size, cells, (inputs, values) = like.size, len(like.positions), like.receptors.shape
+    shapes: dict[str, tuple[int, ...]] = {}
+    if not like.published:
+        size = tuple(checks.array("size", state["size"], (2,), np.int64, 2, MAX_SIDE).tolist())
+        cells = len(state["positions"])
+        inputs = checks.integer("the number of inputs", len(state["receptors"]), 0, cells - like.outputs)
+        shapes["readout"] = len(like.readout), 1 + values + cells - like.outputs
+    shapes |= {"strengths": (cells, 4), "expectations": (cells,), "gains": (cells,), "scaling": (2, values)}
+    shapes |= {"receptors": (inputs, values), "gates": (inputs, values + 1)}
+    arrays: dict[str, Any] = {name: checks.array(name, state[name], shape) for name, shape in shapes.items()}
+    positions = checks.array("positions", state["positions"], (cells, 2), np.int64, 0, np.subtract(size, 1))
     if len(np.unique(positions, axis=0)) < len(positions) or (arrays["scaling"][1] <= 0).any():
         raise ValueError("two cells share a place, or the observation scale is not positive")
-    return like._replace(board=board_of(positions, like.size), **arrays)
+    return like._replace(positions=positions, board=board_of(positions, size), **arrays)

@@ -33,7 +33,7 @@ def adapt(grid: Grid, wave: Wave, learning_rate: float, totals: np.ndarray) -> N
 @kernel(allocates=True)
 def replay(grid: Grid, observations: np.ndarray, learning_rate: float) -> np.ndarray:
     """A wave and Algorithm 2 for each observation. Returns the mean v and V of each cell, (cells, 5)."""
-    wave, totals = new_wave(len(grid.positions)), np.zeros((len(grid.positions), 5))
+    wave, totals = new_wave(grid), np.zeros((len(grid.positions), 5))
     for row in range(len(observations)):
         wire(grid, wave)
         sense(grid, observations[row], wave)
@@ -99,7 +99,7 @@ def migrate_to_least_variance(grid: Grid, means: np.ndarray, draws: np.ndarray, 
 
 @kernel(allocates=True)
 def _activations(grid: Grid, cell: int, observations: np.ndarray) -> np.ndarray:
-    wave, activations = new_wave(len(grid.positions)), np.empty(len(observations))
+    wave, activations = new_wave(grid), np.empty(len(observations))
     wire(grid, wave)
     for row in range(len(observations)):
         sense(grid, observations[row], wave)
@@ -120,7 +120,7 @@ def punish(grid: Grid, epicentres: int, learning_rate: float, rng: np.random.Gen
         receptors=np.empty((epicentres, 0)),
         board=board_of(positions, grid.size),
     )
-    wave = new_wave(len(positions))
+    wave = new_wave(shocked)
     wave.activation[:epicentres] = rng.uniform(-1, 1, epicentres)
     wire(shocked, wave)
     propagate(shocked, wave)

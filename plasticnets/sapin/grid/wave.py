@@ -1,6 +1,5 @@
 """Algorithm 1: one wave of activation through the grid, and the action that it chooses."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,28 +22,34 @@ class Wave(NamedTuple):
     activation: np.ndarray  # (cells,): V
     influx: np.ndarray  # (cells, 4): v, once `book_influx` has run
     rounds: np.ndarray  # (cells,): the round in which each cell became active; 0 for inputs
-    drive: np.ndarray  # (cells,): what each cell is sent in a round; for an input, its gate
+    drive: np.ndarray  # (cells,): what each cell is sent in a round
     waiting: np.ndarray  # (cells,): the cells that are not yet active
     first_link: np.ndarray  # (cells + 1,): where each sender's links begin, once `wire` has run
     links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies
     weights: np.ndarray  # (links,)
+    heard: np.ndarray  # what the readout weighs: 1, the scaled observation, and each cell's signal
+    noise: np.ndarray  # (cells,): the first few are added to what the readout gives, to explore
 
 
 @kernel(allocates=True)
-def new_wave(cells: int) -> Wave:
+def new_wave(grid: Grid) -> Wave:
+    cells = len(grid.positions)
     rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
     first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
-    return Wave(
-        np.zeros(cells), np.zeros((cells, 4)), rounds, np.zeros(cells), waiting, first_link, links, np.empty(len(links))
-    )
+    activation, influx, drive, weights = np.zeros(cells), np.zeros((cells, 4)), np.zeros(cells), np.empty(len(links))
+    heard = np.ones(1 + grid.scaling.shape[1] + cells)
+    return Wave(activation, influx, rounds, drive, waiting, first_link, links, weights, heard, np.zeros(cells))
 
 
 @kernel(fastmath=True)
 def _tanh(x: float) -> float:
-    """Several times faster than the C library's, and within 1e-12 of it, relatively."""
-    if abs(x) < 1e-3:
-        return x - x * x * x / 3
-    return 1 - 2 / (math.exp(min(2 * x, 80.0)) + 1)
+    """A Padé approximant at x/8, doubled three times. It is within 1e-12, and unlike the C library's it vectorises."""
+    u = min(max(x, -20.0), 20.0) / 8
+    square = u * u
+    above, below = u * (945 + square * (105 + square)), 945 + square * (420 + 15 * square)
+    for _ in range(3):
+        above, below = 2 * above * below, above * above + below * below
+    return min(max(above / below, -1.0), 1.0)
 
 
 @kernel(fastmath=True)
@@ -76,8 +81,10 @@ def propagate(grid: Grid, wave: Wave) -> None:
     for cell in range(inputs, cells):
         activation[cell] = drive[cell] = 0.0
         waiting[cell - inputs] = cell
-    kept = 1.0 if grid.repeat else 0.0
-    listeners = 0 if grid.published else grid.outputs  # outputs that take in the whole wave, and send nothing
+    kept, signals = 1.0 if grid.repeat else 0.0, wave.heard[1 + grid.scaling.shape[1] :]
+    for cell in range(inputs):
+        signals[cell] = _signal(grid, cell, activation[cell])
+    listeners = 0 if grid.published else grid.outputs  # outputs that have a readout, and send nothing
     for turn in range(cells - listeners):
         sender = turn
         if turn >= inputs:
@@ -91,12 +98,12 @@ def propagate(grid: Grid, wave: Wave) -> None:
             sender = int(np.int64(waiting[winner]))
             for place in range(winner, cells - listeners - turn - 1):
                 waiting[place] = waiting[place + 1]
-        wave.rounds[sender] = max(0, turn - inputs + 1)
-        signal = _signal(grid, sender, activation[sender])
+            signals[sender] = _signal(grid, sender, activation[sender])
+        wave.rounds[sender], signal = max(0, turn - inputs + 1), signals[sender]
         for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
             drive[wave.links[link, 0]] += signal * wave.weights[link]
     for cell in range(cells - listeners, cells):
-        activation[cell], wave.rounds[cell] = drive[cell], cells
+        wave.rounds[cell] = cells
 
 
 @kernel(fastmath=True)
@@ -115,17 +122,15 @@ def book_influx(grid: Grid, wave: Wave) -> None:
 
 @kernel(fastmath=True)
 def sense(grid: Grid, observation: np.ndarray, wave: Wave) -> None:
-    for cell in range(len(grid.receptors)):
-        wave.activation[cell], wave.drive[cell] = 0.0, grid.gates[cell, len(observation)]
+    scaled, limit = wave.heard[1:], 1.0 if grid.published else 1e100
     for index in range(len(observation)):
-        scaled = (observation[index] - grid.scaling[0, index]) / grid.scaling[1, index]
-        if grid.published:
-            scaled = min(max(scaled, -1.0), 1.0)
-        for cell in range(len(grid.receptors)):
-            wave.activation[cell] += grid.receptors[cell, index] * scaled
-            wave.drive[cell] += grid.gates[cell, index] * scaled
+        scaled[index] = min(max((observation[index] - grid.scaling[0, index]) / grid.scaling[1, index], -limit), limit)
     for cell in range(len(grid.receptors)):
-        wave.activation[cell] += (wave.drive[cell] - 1) * (wave.activation[cell] - grid.expectations[cell])
+        received, gate = 0.0, grid.gates[cell, len(observation)]
+        for index in range(len(observation)):
+            received += grid.receptors[cell, index] * scaled[index]
+            gate += grid.gates[cell, index] * scaled[index]
+        wave.activation[cell] = received + (gate - 1) * (received - grid.expectations[cell])
 
 
 @kernel(fastmath=True)
@@ -136,11 +141,12 @@ def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
     """
     first = len(grid.positions) - grid.outputs
     sense(grid, observation, wave)
-    if grid.linear:
-        for output in range(grid.outputs):
-            wave.activation[first + output] = wave.activation[output] - grid.expectations[output]
-    else:
-        propagate(grid, wave)
+    propagate(grid, wave)
+    for index in range(len(grid.readout)):
+        total = wave.noise[index]
+        for source in range(grid.readout.shape[1]):
+            total += grid.readout[index, source] * wave.heard[source]
+        wave.activation[first + index * (grid.outputs // len(action))] = total
     choice = 0
     for output in range(grid.outputs):
         if wave.activation[first + output] >= wave.activation[first + choice]:
@@ -150,7 +156,7 @@ def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
             action[index] = 1.0 if index == choice else 0.0
         else:
             cell = first + 2 * index
-            action[index] = _tanh(grid.gains[cell] * (wave.activation[cell] - wave.activation[cell + 1]))
+            action[index] = _tanh(wave.activation[cell] - wave.activation[cell + 1])
     return choice
 
 
@@ -163,8 +169,21 @@ def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
 
 @kernel(allocates=True)
 def decide_all(grid: Grid, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    wave, choices = new_wave(len(grid.positions)), np.empty(len(observations), np.int64)
+    wave, choices = new_wave(grid), np.empty(len(observations), np.int64)
     wire(grid, wave)
     for row in range(len(observations)):
         choices[row] = choose(grid, observations[row], wave, actions[row])
     return choices
+
+
+@kernel(allocates=True)
+def heard_on(grid: Grid, observations: np.ndarray) -> np.ndarray:
+    """What the readout weighs, for each observation."""
+    wave, heard = new_wave(grid), np.empty((len(observations), grid.readout.shape[1]))
+    wire(grid, wave)
+    for row in range(len(observations)):
+        sense(grid, observations[row], wave)
+        propagate(grid, wave)
+        for source in range(heard.shape[1]):
+            heard[row, source] = wave.heard[source]
+    return heard

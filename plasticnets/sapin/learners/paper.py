@@ -33,7 +33,7 @@ class PaperLearner:
         if settings.observation_scale is not None:
             scaling[1] = checks.array("observation_scale", settings.observation_scale, (codec.size,))
         self.grid = grow(self.layout, settings.wave, scaling, rng)
-        self.wave = new_wave(len(self.grid.positions))
+        self.wave = new_wave(self.grid)
         self.learning_rate = float(settings.learning_rate) if settings.synaptic_rule else 0.0
         self.totals = np.zeros((len(self.grid.positions), 5))
         self.steps = self.episodes = 0  # in this macro-episode

@@ -8,70 +8,77 @@ import numpy as np
 from plasticnets import checks
 from plasticnets.sapin.grid.cells import Grid, grid_state, restore_grid
 
-PROOF = 3  # real episodes in a row that prove a grid, or that show the world has changed under it
-_REMEMBERED = 20
+PROOF = 500  # real steps, in whole episodes, that prove a grid
+_REMEMBERED = 50
+_PATIENCE = 5
 
 
 @dataclass(eq=False)
 class Record:
     grid: Grid
-    returns: list[float] = field(default_factory=list)  # of its latest good episodes
-    failures: int = 0  # in a row
+    returns: list[float] = field(default_factory=list)  # of its latest episodes
+    steps: int = 0
+    doubted: bool = False  # in imagination it earned less than the champion
 
     def state(self) -> dict[str, Any]:
-        return {"grid": grid_state(self.grid), "returns": self.returns, "failures": self.failures}
+        return {"grid": grid_state(self.grid), "returns": self.returns, "steps": self.steps, "doubted": self.doubted}
 
     @classmethod
     def restore(cls, state: dict[str, Any], like: Grid) -> Record:
         returns = checks.array("returns", state["returns"], (None,)).tolist()
-        return cls(restore_grid(state["grid"], like), returns, checks.integer("failures", state["failures"]))
+        steps, doubted = checks.integer("steps", state["steps"]), checks.flag("doubted", state["doubted"])
+        return cls(restore_grid(state["grid"], like), returns, steps, doubted)
 
 
 class Roster:
-    """The champion is proven, and only a challenger that proves itself as well can replace it."""
+    """The latest grid plays. Once the champion is proven, only one that does as well in real episodes replaces it."""
 
     def __init__(self, grid: Grid) -> None:
-        self.best, self.proven = Record(grid), False
-        self.challenger: Record | None = None
+        self.champion = self.player = Record(grid)
+        self.defeats = 0  # of challengers in a row
 
     @property
-    def player(self) -> Record:
-        # After a failure the champion plays again, to tell bad luck from a changed world.
-        return self.best if self.challenger is None or self.best.failures else self.challenger
+    def parent(self) -> Grid:
+        """The grid to improve on: the latest, unless its line has been losing for long."""
+        return self.champion.grid if self.defeats % _PATIENCE == _PATIENCE - 1 else self.player.grid
 
-    def nominate(self, grid: Grid) -> None:
-        if self.proven:
-            self.challenger = Record(grid)
-        else:
-            self.best = Record(grid)
+    def nominate(self, grid: Grid, doubted: bool) -> None:
+        self._judge()
+        self.defeats = 0 if self.player is self.champion else self.defeats + bool(self.player.returns)
+        self.player = Record(grid, doubted=doubted)
+        if self.champion.steps < PROOF and not doubted:
+            self.champion = self.player
 
-    def score(self, total: float, succeeded: bool) -> None:
+    def score(self, total: float, steps: int) -> None:
         """Enter an episode that the player played from start to end."""
-        record, champion = self.player, self.best.returns
-        if succeeded:
-            record.returns, record.failures = [*record.returns, total][-_REMEMBERED:], 0
-        elif self.proven and record is self.best:
-            record.failures += 1
-        else:
-            record.returns, self.challenger = [], None
-        outclasses = record is self.challenger and len(record.returns) > 1 and min(record.returns) > max(champion)
-        if len(record.returns) < PROOF and not outclasses:
+        self.player.returns = [*self.player.returns, total][-_REMEMBERED:]
+        self.player.steps += steps
+        if self.player.steps >= PROOF:
+            self._judge()
+
+    def _judge(self) -> None:
+        new, old = np.array(self.player.returns), np.array(self.champion.returns)
+        if self.player is self.champion or not len(new):
             return
-        if record is self.challenger:
-            self.challenger = None
-            # Imagination favoured it on equal starts, so real episodes need only not contradict that.
-            doubt = np.sqrt(np.var(champion) / len(champion) + np.var(record.returns) / PROOF)
-            if np.mean(record.returns) < np.mean(champion) - doubt:
+        if len(old):
+            # If imagination favoured it, real episodes need only not contradict that.
+            error = np.sqrt(old.var() * (1 / len(old) + 1 / len(new)))
+            if new.mean() < old.mean() + (2 * error if self.player.doubted else -error):
                 return
-        self.best, self.proven = record, True
+        if self.champion.steps >= PROOF:
+            self.player.steps = max(self.player.steps, PROOF)
+        elif self.player.steps < PROOF or (self.player.doubted and not len(old)):
+            return
+        self.champion = self.player
 
     def state(self) -> dict[str, Any]:
         return {
-            "best": self.best.state(),
-            "proven": self.proven,
-            "challenger": self.challenger and self.challenger.state(),
+            "champion": self.champion.state(),
+            "defeats": self.defeats,
+            "player": None if self.player is self.champion else self.player.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.best, self.proven = Record.restore(state["best"], self.best.grid), checks.flag("proven", state["proven"])
-        self.challenger = state["challenger"] and Record.restore(state["challenger"], self.best.grid)
+        self.defeats = checks.integer("defeats", state["defeats"])
+        self.champion = Record.restore(state["champion"], self.champion.grid)
+        self.player = Record.restore(state["player"], self.champion.grid) if state["player"] else self.champion

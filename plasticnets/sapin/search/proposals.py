@@ -1,102 +1,78 @@
-"""Plasticity proposes: new grids made from old ones."""
+"""New default grids, and variants of a readout."""
 
 import numpy as np
 
 from plasticnets.sapin.env.spaces import Codec
 from plasticnets.sapin.grid.cells import Grid, grow, lay_out
-from plasticnets.sapin.grid.rules import migrate, move, replay
+from plasticnets.sapin.grid.wave import heard_on
 from plasticnets.sapin.settings import DefaultSettings
 
-_REPLAYED = 16
+_INPUT_CELLS = 32
 
 
-class Proposer:
+class Nursery:
+    """Grows the same random cells each time, fitted to the observations so far."""
+
     def __init__(self, settings: DefaultSettings, codec: Codec, rng: np.random.Generator) -> None:
-        self.settings, self.rng, self.linear = settings, rng, settings.policy == "linear"
-        self.gating = False  # gates let a grid act one way here and the opposite way there
-        inputs = codec.outputs if self.linear else max(4, codec.outputs)
-        if settings.input_positions is not None and not self.linear:
-            inputs = max(1, len(settings.input_positions))
-        # Three columns, since signals fade across a wider grid.
-        self.layout = lay_out(settings, inputs, codec.outputs, (3, max(inputs, codec.outputs)), fill=0.6)
+        if isinstance(settings.preference, tuple) and len(settings.preference) != codec.size:
+            raise ValueError(f"preference has {len(settings.preference)} values, and the observation {codec.size}")
+        self.wave, self.actions, self.seed = settings.wave, codec.action_size, int(rng.integers(2**31))
+        height = max(8, codec.outputs)
+        width, height = settings.grid_size or (2 - (-_INPUT_CELLS // height), height)
+        inputs = min(_INPUT_CELLS, height * max(1, width - 2))
+        inputs = inputs if settings.input_positions is None else len(settings.input_positions)
+        self.layout = lay_out(settings, inputs, codec.outputs, (width, height), fill=min(0.6, 5 / height))
+        if settings.policy == "linear":
+            self.layout = self.layout._replace(input_positions=self.layout.input_positions[:0], cells=0)
+        self.newborn = self._grow(np.stack([np.zeros(codec.size), np.ones(codec.size)]), np.eye(codec.size))
 
-    def regrow(self, scaling: np.ndarray) -> Grid:
-        rng, grid = self.rng, grow(self.layout, self.settings.wave, scaling, self.rng)
-        grid.expectations[:] = rng.normal(size=len(grid.gains)) * rng.choice((0.0, 0.3))
-        grid.strengths[: len(grid.receptors)] = rng.uniform(-1, 1, (len(grid.receptors), 4))
-        grid.gains[-grid.outputs :] = 4.0
-        grid.gains[grid.processing] = 2.0
-        if self.gating and not self.linear and rng.random() < 0.7:
-            gated = rng.random(len(grid.gates)) < 0.5
-            grid.gates[gated] = self._sparse_normal(grid.gates.shape)[gated]
-        return grid._replace(receptors=self._sparse_normal(grid.receptors.shape), published=False, linear=self.linear)
+    def refitted(self, grid: Grid, scaling: np.ndarray, observations: np.ndarray) -> Grid:
+        """`grid` if its cells still suit this scaling, or else new cells whose readout imitates it."""
+        spread = np.maximum(observations.std(axis=0), 1e-3 * scaling[1])
+        drift = np.abs([(scaling[0] - grid.scaling[0]) / scaling[1], spread / grid.scaling[1] - spread / scaling[1]])
+        if drift.max() < 0.4 and grid.readout.shape == self.newborn.readout.shape and grid.readout.any():
+            return grid
+        new = self._grow(scaling, observations)
+        heard, wanted = heard_on(new, observations), heard_on(grid, observations) @ grid.readout.T
+        gram = heard.T @ heard + 1e-4 * len(heard) * np.eye(heard.shape[1])
+        return new._replace(readout=np.linalg.solve(gram, heard.T @ wanted).T.copy())
 
-    def _sparse_normal(self, shape: tuple[int, ...]) -> np.ndarray:
-        share = max(self.rng.random(), 0.3) * min(1, 6 / shape[1])
-        return self.rng.normal(size=shape) * (self.rng.random(shape) < share)
+    def _grow(self, scaling: np.ndarray, observations: np.ndarray) -> Grid:
+        """Each input cell expects one of the `observations`."""
+        rng, scaled = np.random.default_rng(self.seed), (observations - scaling[0]) / scaling[1]
+        grid = grow(self.layout, self.wave, scaling, rng)
+        inputs, spreads = len(grid.receptors), np.minimum(scaled.std(axis=0) + 0.01, 1)
 
-    def propose(self, parents: list[Grid], observations: np.ndarray, regrowth: float) -> Grid:
-        """A variant of one of the `parents`, which come best first, or with chance `regrowth` a new grid."""
-        settings, rng = self.settings, self.rng
-        fresh, kind, rank, place = rng.random(4).tolist()
-        parent = parents[int(rank * rank * len(parents))]
-        if fresh < regrowth:
-            return self.regrow(parent.scaling)
-        child, other = parent.copy(), parents[int(place * len(parents))]
-        plastic = self.layout.cells and not self.linear
-        start = int(place * max(1, len(observations) - _REPLAYED))
-        if plastic and kind < 0.04 and settings.synaptic_rule:
-            replay(child, observations[start : start + _REPLAYED].copy(), float(settings.learning_rate))
-        elif plastic and 0.04 <= kind < 0.07 and settings.migration:
-            means = replay(child, observations[start : start + _REPLAYED].copy(), 0.0)
-            migrate(child, means, rng.random((len(means), 3)))
-        elif plastic and 0.07 <= kind < 0.1:
-            cell = len(child.receptors) + int(place * self.layout.cells)
-            move(child, cell, *rng.choice(self.layout.free_places))
-        elif 0.1 <= kind < 0.15:
-            cell, donor = int(place * len(child.receptors)), self.regrow(child.scaling)
-            child.receptors[cell], child.gates[cell] = donor.receptors[cell], donor.gates[cell]
-            child.expectations[cell] = rng.normal()
-        elif kind > 0.75 and (other.positions == child.positions).all() and (other.receptors != child.receptors).any():
-            self._extrapolate(child, other)
-        else:
-            self._jitter(child)
-        return child
+        def directions() -> np.ndarray:
+            density = rng.uniform(0.3, 1, (inputs, 1)) * min(1, 8 / spreads.sum())
+            drawn = (
+                rng.normal(size=grid.receptors.shape) * ((rng.random(grid.receptors.shape) < density) + 0.01) * spreads
+            )
+            return drawn / (
+                (scaled @ drawn.T).std(axis=0)[:, None] + 0.1 * np.linalg.norm(drawn, axis=1, keepdims=True)
+            )
 
-    def _extrapolate(self, grid: Grid, other: Grid) -> None:
-        """Go on along the line from another good grid, which follows a narrow valley better than noise does."""
-        reach = self.rng.uniform(-0.7, 1.5)
-        _shift(
-            grid,
-            reach * (grid.strengths - other.strengths),
-            reach * (grid.expectations - other.expectations),
-            reach * np.log(grid.gains / other.gains),
-            reach * (grid.receptors - other.receptors),
-            reach * (grid.gates - other.gates),
-        )
-
-    def _jitter(self, grid: Grid) -> None:
-        """Noise of a random size on a random share of all values."""
-        size, share, pick = self.rng.random(3).tolist()
-        spread = 0.05 * 20**size
-        traits, receptors, gates = (
-            self.rng.normal(0, spread, shape) * (self.rng.random(shape) < 0.05**share)
-            for shape in ((len(grid.gains), 6), grid.receptors.shape, grid.gates.shape)
-        )
-        receptors.flat[int(pick * receptors.size)] += self.rng.normal(0, spread)  # one sure to matter
-        _shift(grid, traits[:, :4], 0.5 * traits[:, 4], traits[:, 5], receptors, gates * grid.gates[:, :-1].any())
+        grid.receptors[:] = directions() * rng.uniform(0.3, 1.2, (inputs, 1))
+        grid.expectations[:inputs] = 0.7 * (
+            grid.receptors * scaled[(rng.random(inputs) * len(scaled)).astype(int)]
+        ).sum(1)
+        # A gate lets a cell answer one way here and the opposite way there.
+        grid.gates[1::2] = np.column_stack([0.7 * directions(), np.zeros(inputs)])[1::2]
+        sources = 1 + scaling.shape[1] + len(grid.positions) - grid.outputs
+        return grid._replace(readout=np.zeros((self.actions, sources)), published=False)
 
 
-def _shift(
-    grid: Grid,
-    strengths: np.ndarray,
-    expectations: np.ndarray,
-    gains: np.ndarray,
-    receptors: np.ndarray,
-    gates: np.ndarray,
-) -> None:
-    (grid.strengths + strengths).clip(-1, 1, out=grid.strengths)
-    (grid.gains * np.exp(gains)).clip(0.1, 30, out=grid.gains)
-    grid.expectations[:] += expectations
-    grid.receptors[:] += receptors
-    grid.gates[:] += gates
+def variants(grid: Grid, heard: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Readouts near the grid's own, by steps of all sizes, and a third that are new, sparse and linear."""
+    (actions, sources), size = grid.readout.shape, grid.scaling.shape[1]
+    new = rng.random(count) < 1 / 3
+    reach = np.where(new | (rng.random(count) < 0.6), 1 + size, sources)[:, None]
+    used = rng.random((count, sources)) * reach < rng.choice((1.5, 4, 30), (count, 1))
+    used[np.arange(count), 1 + rng.integers(size, size=count)] = True
+    steps = rng.normal(size=(count, actions, sources)) * (used & (np.arange(sources) < reach))[:, None]
+    steps[new, :, 0] *= 0.1
+    covariance = heard.T @ heard / len(heard)
+    spreads = np.sqrt(np.abs((steps @ covariance * steps).sum(axis=2).mean(axis=1))) + 1e-3
+    own = max(0.3, np.sqrt(np.square(heard @ grid.readout.T).mean()))
+    sizes = np.where(new, np.exp(rng.uniform(-0.5, 1, count)), own * np.exp(rng.uniform(-2.3, 0, count)))
+    return steps * (sizes / spreads)[:, None, None] + grid.readout * ~new[:, None, None]

@@ -1,4 +1,4 @@
-"""Episodes imagined in the temporal model, and the surprise expected of them."""
+"""Episodes imagined in the world model."""
 
 from typing import NamedTuple
 
@@ -6,106 +6,131 @@ import numpy as np
 
 from plasticnets.compiled import kernel
 from plasticnets.sapin.grid.cells import Grid
-from plasticnets.sapin.grid.wave import choose, new_wave, wire
-from plasticnets.sapin.search.preference import EXPLORE, FINISH, REWARD, STAY, Preference, starts_of
-from plasticnets.sapin.world.memory import Transitions
-from plasticnets.sapin.world.model import TemporalModel, predict
-from plasticnets.sapin.world.quadratic import MOST_INVARIANTS, evaluate, project
+from plasticnets.sapin.grid.wave import Wave, choose, new_wave, wire
+from plasticnets.sapin.search.objective import Objective, valued_step
+from plasticnets.sapin.world.model import World, new_room
+
+_LONGEST, _TAIL = 400, 100  # the rest of a longer episode is taken to go as the last of these steps did
+_TRACES = 0.95, 0.6  # long traces see past a poor value estimate, and short ones are less noisy
 
 
-class World(NamedTuple):
-    models: tuple[TemporalModel, TemporalModel]  # they take turns, so that a flaw of one cannot be exploited
-    preference: Preference
-    horizon: int
-    noise: np.ndarray  # (any length, size): added to what the grid sees, the same for every grid
+class Luck(NamedTuple):
+    """Random numbers, (any length, size). Rivals get the same ones, so that only their own differences show."""
 
-
-def draw_starts(world: World, seen: Transitions, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Starts like the real ones, but more varied than the few that were met."""
-    real, scale = starts_of(seen), world.models[0].scaling[1]
-    starts = real[np.resize(rng.permutation(len(real)), count)]
-    noise = rng.normal(size=starts.shape)
-    if world.preference.aim == STAY:  # a policy that recovers from these is safe from the real ones
-        return starts + (0.15 * scale + 0.7 * real.std(axis=0)) * noise
-    model = world.models[0]
-    wanted = (starts + 0.5 * real.std(axis=0) * noise - model.scaling[0]) / scale
-    # The model knows nothing of impossible observations, so each is moved to a possible one.
-    if len(model.invariants):
-        for start in wanted:
-            for _ in range(8):
-                project(model.invariants, start, np.empty(model.invariants[:, 0, 1:].shape))
-        return model.scaling[0] + scale * wanted.clip(*model.bounds)
-    visited = (seen.observations - model.scaling[0]) / scale
-    return seen.observations[[np.square(visited - start).sum(axis=1).argmin() for start in wanted]]
+    normal: np.ndarray
+    uniform: np.ndarray  # with one more column, for whether the episode goes on
 
 
 @kernel(allocates=True, fastmath=True)
-def imagine(grid: Grid, world: World, starts: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, int]:
-    """The surprise of an episode from each start, never negative, and the steps imagined.
+def race(
+    grid: Grid,
+    readouts: np.ndarray,
+    world: World,
+    objective: Objective,
+    starts: np.ndarray,
+    luck: Luck,
+    bar: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    """The objective of each readout from each start, and the steps imagined.
 
-    Once the sum up to a start passes that start's limit, the grid is given up and the rest is infinite.
+    A readout is given up, with minus infinity for the rest, once its sum up to a start is below that start's `bar`.
     """
-    models, preference, horizon, noise = world
-    model, size = models[0], starts.shape[1]
-    wave = new_wave(len(grid.positions))
+    wave, room, steps = new_wave(grid), new_room(world), 0
+    scores = np.full((len(readouts), len(starts)), -1e300)
     wire(grid, wave)
-    inputs, outputs = np.ones(model.linear.shape[1]), np.empty(size + 1)
-    observation, slopes, action = np.empty(size), np.empty((MOST_INVARIANTS, size)), inputs[size:-1]
-    surprises, total, steps = np.full(len(starts), 1e300), 0.0, 0
-    best_step = max(preference.highest_reward, 0.0)
-    for start in range(len(starts)):
-        model = models[start % 2]
-        centre, scale = model.scaling[0], model.scaling[1]
-        sines = np.empty(model.frequencies.shape[1], np.float32)
-        for index in range(size):
-            observation[index] = starts[start, index]
-            inputs[index] = (observation[index] - centre[index]) / scale[index]
-        surprise = closeness = 0.0
-        ended = False
-        for step in range(horizon):
-            for index in range(size):
-                observation[index] += noise[(step + 97 * start) % len(noise), index]
-            choose(grid, observation, wave, action)
-            predict(model, inputs, sines, outputs)
-            steps += 1
-            for index in range(size):
-                inputs[index] += outputs[index] / scale[index]
-            project(model.invariants, inputs, slopes)
-            distance = 0.0
-            for index in range(size):
-                inputs[index] = min(max(inputs[index], model.bounds[0, index]), model.bounds[1, index])
-                observation[index] = centre[index] + scale[index] * inputs[index]
-                distance += preference.weights[index] * (observation[index] - preference.point[index]) ** 2
-            ended = preference.heeds_endings and evaluate(model.ending, inputs, slopes[0]) > 0
-            near = 4 / (4 + distance)
-            if ended and preference.aim == REWARD:
-                surprise += (horizon - step) * best_step + _ending_regret(model, preference, inputs, outputs)
-            elif ended and preference.aim == STAY:
-                surprise += horizon - step
-            elif preference.aim == REWARD:
-                reward = min(max(float(outputs[size]), preference.lowest_reward), preference.highest_reward)
-                surprise += best_step - reward
-            elif preference.aim == STAY:
-                surprise += min(np.log(1 + distance) / 8, 1.0)
-            else:
-                surprise += near if preference.aim == EXPLORE else 1.0
-                closeness += near
-            if ended and preference.aim != EXPLORE or total + surprise > limits[start]:
+    for rival in range(len(readouts)):
+        playing, total = Grid(*grid[:7], readouts[rival], *grid[8:]), 0.0
+        for start in range(len(starts)):
+            for index in range(starts.shape[1]):
+                room.observation[index] = starts[start, index]
+            score, alive, lost, before_tail, mass = 0.0, 1.0, 0.0, 0.0, 1.0
+            for now in range(min(objective.horizon, _LONGEST)):
+                if now == _LONGEST - _TAIL:
+                    before_tail, mass = score, alive + lost
+                lost *= 1 - objective.lost_ending
+                if alive > 1e-3:
+                    choose(playing, room.observation, wave, room.action)
+                    at, steps = (97 * start + now) % len(luck.normal), steps + 1
+                    gain, going_on, straying = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
+                    score, lost, alive = score + alive * gain, lost + alive * straying, alive * going_on
+                    if alive <= 1e-3:  # what is left must not vanish, which would pass for an ending
+                        lost, alive = lost + alive, 0.0
+                score += lost * objective.lost_reward
+            score += (
+                (score - before_tail) * max(objective.horizon - _LONGEST, 0) / _TAIL * (alive + lost) / max(mass, 1e-9)
+            )
+            scores[rival, start], total = score, total + score
+            if total < bar[start]:
                 break
-        if not ended:
-            surprise += closeness if preference.aim == FINISH else 0.0
-            surprise += preference.highest_ending_reward if preference.aim == REWARD else 0.0
-        total += surprise
-        if total > limits[start]:
-            break
-        surprises[start] = surprise
-    return surprises, steps
+    return scores, steps
 
 
 @kernel(fastmath=True)
-def _ending_regret(model: TemporalModel, preference: Preference, scaled: np.ndarray, outputs: np.ndarray) -> float:
-    size = len(outputs) - 1
-    reward = outputs[size] + model.ending_reward[size]
-    for index in range(size):
-        reward += model.ending_reward[index] * scaled[index]
-    return max(preference.highest_ending_reward - reward, 0.0)
+def _appraise(wave: Wave, sources: int, critic: np.ndarray, features: np.ndarray) -> float:
+    """The critic reads what the readout does, and the squares of the cells' signals."""
+    squared, value = wave.heard[2 * sources - len(critic) :], 0.0
+    for index in range(sources):
+        features[index] = wave.heard[index]
+    for index in range(len(critic) - sources):
+        features[sources + index] = squared[index] * squared[index]
+    for index in range(len(critic)):
+        value += critic[index] * features[index]
+    return value
+
+
+@kernel(allocates=True, fastmath=True)
+def practise(
+    grid: Grid,
+    critic: np.ndarray,
+    world: World,
+    objective: Objective,
+    discount: float,
+    starts: np.ndarray,
+    luck: Luck,
+    noise: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Two short runs from each start, with opposite `noise` (starts, steps, action size) on the outputs.
+
+    Returns for each step the critic's features, the noise, and (advantage over each trace, value, start's index);
+    and which starts have been moved to where a run that is still going has stopped.
+    Values count from that of getting the usual reward for ever, which keeps them small.
+    """
+    pairs, length, actions = noise.shape
+    wave, room, sources, rows = new_wave(grid), new_room(world), grid.readout.shape[1], 0
+    features = np.empty((2 * pairs * length + 1, len(critic)), np.float32)
+    tried, advantages = np.empty((len(features), actions), np.float32), np.empty((len(features), 4), np.float32)
+    usual, going = world.rewards[0], np.zeros(pairs, np.bool_)
+    over = -usual / (1 - discount)
+    if_lost = over + objective.lost_reward / (1 - discount * (1 - objective.lost_ending))
+    lowest = min(over + world.rewards[2] / (1 - discount), over + world.rewards[4])
+    highest = max(over + (world.rewards[3] + objective.drive) / (1 - discount), over + world.rewards[5])
+    wire(grid, wave)
+    for run in range(2 * pairs):
+        pair, first, on, going_on = run // 2, rows, True, 0.0
+        for index in range(starts.shape[1]):
+            room.observation[index] = starts[pair, index]
+        for now in range(length + 1):
+            for index in range(actions):
+                wave.noise[index] = tried[rows, index] = (1 - 2 * (run % 2)) * noise[pair, now % length, index]
+            choose(grid, room.observation, wave, room.action)
+            value = min(max(_appraise(wave, sources, critic, features[rows]), lowest), highest)
+            if now:
+                advantages[rows - 1, 0] += discount * going_on * value
+            if now == length or not on:
+                break
+            at = (pair * length + now) % len(luck.normal)
+            gain, going_on, lost = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
+            ending = max(1 - going_on - lost, 0.0)
+            advantages[rows, 0] = gain - going_on * usual + ending * over + lost * if_lost - value
+            advantages[rows, 2], advantages[rows, 3] = value, pair
+            on, rows = luck.uniform[at, -1] < going_on, rows + 1
+        long = short = 0.0
+        for row in range(rows - 1, first - 1, -1):
+            surprise = advantages[row, 0]
+            long, short = surprise + discount * _TRACES[0] * long, surprise + discount * _TRACES[1] * short
+            advantages[row, 0], advantages[row, 1] = long, short
+        if on and run % 2:
+            going[pair] = True
+            for index in range(starts.shape[1]):
+                starts[pair, index] = room.observation[index]
+    return features[:rows], tried[:rows], advantages[:rows], going

@@ -1,4 +1,4 @@
-"""The real transitions from which the temporal model learns."""
+"""The real transitions from which the world model learns."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from plasticnets import checks
 
-CAPACITY = 8192
+CAPACITY = 12_288
 
 
 class Transitions(NamedTuple):
@@ -64,3 +64,18 @@ class Memory:
         for rare in (self.columns.ages == 0, self.columns.terminated > 0):
             kept[np.flatnonzero(rare)[-CAPACITY // 32 :]] = True
         self.keep(self.rows[kept])
+
+
+def scaling_of(seen: Transitions) -> np.ndarray:
+    """The centre and scale of each observed value. One that is only ever 0 or 1 is not blown up for being rare."""
+    visited = np.concatenate([seen.observations, seen.following])
+    centre, spread = visited.mean(axis=0), np.where(switches_of(seen), 0.5, visited.std(axis=0))
+    return np.stack([centre, np.where(spread > 1e-12 * np.abs(centre), spread, 1.0)])
+
+
+def switches_of(seen: Transitions) -> np.ndarray:
+    return np.logical_and(*[((part == 0) | (part == 1)).all(axis=0) for part in (seen.observations, seen.following)])
+
+
+def starts_of(seen: Transitions) -> np.ndarray:
+    return seen.observations[seen.ages == seen.ages.min()]
