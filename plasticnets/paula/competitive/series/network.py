@@ -17,7 +17,7 @@ from plasticnets.paula.drivers import CHUNK_VALUES, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.values import exact
 
-_DEFAULT_NEURONS = 6144  # as many as take MiniRocket's time; twice that adds a tenth of a point
+_DEFAULT_NEURONS = 6144  # as many as take MiniRocket's time; more add little accuracy
 _FEWEST_BRANCHES = 4  # one of each kind
 
 
