@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from plasticnets import SAPIN
 from plasticnets.sapin.grid.cells import board_of
-from plasticnets.sapin.grid.rules import migrate, migrate_to_least_variance, punish, replay
+from plasticnets.sapin.grid.rules import migrate, migrate_to_least_variance, punish
 from plasticnets.sapin.grid.wave import _tanh
 from plasticnets.sapin.learners import paper
 
@@ -138,7 +138,7 @@ def test_the_least_variance_rule_leaves_the_reach_of_a_varying_input():
     grid = agent_with((1, 1)).grid  # of its neighbouring places, (1, 0) is the first beyond the input's reach
     grid.expectations[1] = 1
     seen = np.array([[-1.0], [1.0]])
-    migrate_to_least_variance(grid, replay(grid, seen, 0.0), np.ones((3, 3)), seen)
+    migrate_to_least_variance(grid, np.zeros((3, 5)), np.ones((3, 3)), seen)
     assert tuple(grid.positions[1]) == (1, 0)
 
 

@@ -23,7 +23,8 @@ def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
     old, settings = tree["learner"], tree["settings"]
     if settings["temporal_model"]:
         best, count = old["roster"]["best"], len(old["memory"])
-        champion = {"grid": _with_readout(best["grid"], codec, settings), "returns": best["returns"]}
+        returns = best["returns"] if settings["preference"] in (None, "reward") else []  # now of the preference
+        champion = {"grid": _with_readout(best["grid"], codec, settings), "returns": returns}
         roster = {
             "champion": champion | {"steps": PROOF * old["roster"]["proven"], "doubted": False},
             "player": None,

@@ -30,18 +30,6 @@ def adapt(grid: Grid, wave: Wave, learning_rate: float, totals: np.ndarray) -> N
                 grid.strengths[cell, side] = min(max(strength, -1.0), 1.0)
 
 
-@kernel(allocates=True)
-def replay(grid: Grid, observations: np.ndarray, learning_rate: float) -> np.ndarray:
-    """A wave and Algorithm 2 for each observation. Returns the mean v and V of each cell, (cells, 5)."""
-    wave, totals = new_wave(grid), np.zeros((len(grid.positions), 5))
-    for row in range(len(observations)):
-        wire(grid, wave)
-        sense(grid, observations[row], wave)
-        propagate(grid, wave)
-        adapt(grid, wave, learning_rate, totals)
-    return totals / len(observations)
-
-
 @kernel()
 def move(grid: Grid, cell: int, x: int, y: int) -> bool:
     """Move a cell to a place if that is on the grid and free."""

@@ -83,38 +83,38 @@ class DefaultLearner:
         if self.unreflected >= max(interval, 30 if self.world else min(6 * self.codec.size, _WORTH_IMAGINING), 20):
             # One thread is faster at these sizes, and gives the same sums whatever the caller's thread count.
             with _blas().limit(limits=1, user_api="blas"):
+                self._forget_if_changed()
                 self._reflect()
 
     def _conclude(self, episode: Episode, terminated: bool) -> None:
         steps, memory, stated = (episode.steps - 1) % STRETCH + 1, self.memory, self.settings.preference
-        seen, fresh = preferred(memory.latest(), stated), min(self.unreflected, memory.count)
-        total = earned(memory.latest(), stated, steps, episode.earned)
+        if self.world is None:
+            return
+        seen = preferred(memory.latest(), stated)
+        total = earned(seen, stated, steps, episode.earned)
         # In its youth grids change within episodes, and the last one stands for its line.
-        if self.world and (
-            episode.player is self.roster.player
-            or (self.experience <= _YOUTH and steps > self.unreflected > steps / 10)
+        if episode.player is self.roster.player or (
+            self.experience <= _YOUTH and steps > self.unreflected > steps / 10
         ):
             self.roster.score(total, steps)
-        latest = seen.select(slice(memory.count - fresh, None))
-        opening = latest.select(
-            np.flatnonzero((latest.ages % STRETCH < _OPENING) & (latest.terminated == 0))[-_OPENING:]
-        )
-        known = seen.select(slice(memory.count - fresh))
-        was_content, ended = self.content, seen.terminated > 0
         # Nothing is better than the best reward at every step, if that is positive and endings pay no more.
-        self.content = bool(not terminated and ended.any() and total >= 0.999 * steps * seen.rewards.max() > 0)
-        self.content &= self.roster.player is self.roster.champion
+        was_content, self.content = self.content, not terminated and self.roster.player is self.roster.champion
+        self.content = bool(self.content and seen.terminated.any() and total >= 0.999 * steps * seen.rewards.max() > 0)
         if self.content:
-            memory.count -= (
-                fresh if was_content and len(known.ages) > STRETCH else 0
-            )  # they would crowd out the informative
+            if was_content and memory.count - self.unreflected > STRETCH:
+                memory.count -= self.unreflected  # they would only crowd out the informative steps
             self.unreflected = 0
-        elif self.world and len(known.ages) >= 30 and contradicted(self.world, known, opening):
-            memory.keep(memory.state()[-min(fresh, steps) :])
+
+    def _forget_if_changed(self) -> None:
+        seen, known = preferred(self.memory.latest(), self.settings.preference), self.memory.count - self.unreflected
+        opening = np.flatnonzero((seen.ages % STRETCH < _OPENING) & (seen.terminated == 0))
+        opening = opening[opening >= known][-_OPENING:]
+        if self.world and known >= 30 and contradicted(self.world, seen.select(slice(known)), seen.select(opening)):
+            self.memory.keep(self.memory.state()[opening[0] :])
             self._start_afresh(self.grid)
 
     def _reflect(self) -> None:
-        """Nothing changes until the end, so an interrupt loses only this reflection."""
+        """What is learned changes only at the end, so an interrupt loses no more than this reflection."""
         settings, experience = self.settings, self.experience + self.unreflected
         seen = preferred(self.memory.latest(), settings.preference)
         world = fit(seen, self.codec.one_hot, self.world, settings.migration, self.rng)

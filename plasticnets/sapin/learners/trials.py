@@ -9,7 +9,7 @@ from plasticnets.sapin.base import Episode
 from plasticnets.sapin.env.spaces import Codec
 from plasticnets.sapin.grid.cells import grid_state, restore_grid
 from plasticnets.sapin.grid.wave import decide_all, heard_on
-from plasticnets.sapin.search.preference import earned
+from plasticnets.sapin.search.preference import earned, preferred
 from plasticnets.sapin.search.proposals import Nursery, variants
 from plasticnets.sapin.settings import DefaultSettings
 from plasticnets.sapin.world.memory import Memory, scaling_of
@@ -37,7 +37,7 @@ class TrialLearner:
             return
         self.trials += 1
         total, seen = (
-            earned(self.memory.latest(), self.preference, episode.steps, episode.reward),
+            earned(preferred(self.memory.latest(), self.preference), self.preference, episode.steps, episode.reward),
             self.memory.latest(1000),
         )
         if self.trials % 4 == 0:  # the best grid's own turn, lest one lucky episode keep it on top for ever

@@ -19,5 +19,5 @@ def preferred(seen: Transitions, stated: Preference) -> Transitions:
 
 
 def earned(seen: Transitions, stated: Preference, steps: int, reward: float) -> float:
-    """The return of the latest `steps`, in which the environment gave this `reward`."""
-    return reward if stated in (None, "reward") else float(preferred(seen, stated).rewards[-steps:].sum())
+    """The return of the latest of these preferred `steps`, in which the environment gave this `reward`."""
+    return reward if stated in (None, "reward") else float(seen.rewards[-steps:].sum())

@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from plasticnets import checks
 from plasticnets.sapin.world.cells import Layer, activities
 from plasticnets.sapin.world.memory import Transitions, scaling_of, switches_of
 from plasticnets.sapin.world.migration import balanced
 from plasticnets.sapin.world.model import PROBES, World, rows_of
-from plasticnets.sapin.world.regression import odds, regress
+from plasticnets.sapin.world.regression import chance_of, odds, regress
 
 MOTION_CELLS, REWARD_CELLS, ENDING_CELLS = 384, 96, 32  # at most; there are fewer while there is little to learn from
+_LAYERS = "motion", "reward", "ending"
 _TRUSTED_ERROR = 0.15  # of the change's spread: the model is trusted until it expects to err by this much
 _SLIGHT_ERROR, _NEIGHBOURS = 0.1, 8  # so many that chance alone does not make them all agree
 _ROWS_FOR_ENDINGS = 1500  # besides the endings themselves, and what nearly was one
@@ -66,16 +66,14 @@ def fit(seen: Transitions, one_hot: np.ndarray, old: World | None, migration: bo
     """The cells go on from where they were in the `old` model."""
     world, ended, count = _blank(seen, one_hot), seen.terminated > 0, len(seen.rewards)
     rows, size, inputs = rows_of(world, *seen[:3]), len(world.noise), len(world.motion.fields)
-    layers, trust, nearness = list(world[6:9]), np.ones((2, count)), np.ones(count)
+    layers, trust, nearness = [getattr(world, name) for name in _LAYERS], np.ones((2, count)), np.ones(count)
     if old is not None:
-        layers, errors = (
-            [_carried(layer, old, world, rows[:, :inputs]) for layer in old[6:9]],
-            errors_of(old, seen),
-        )
+        layers = [_carried(getattr(old, name), old, world, rows[:, :inputs]) for name in _LAYERS]
+        errors = errors_of(old, seen)
         if not world.switches.all():  # of discrete values, the rare outcomes are what matters
             trust = np.stack([_trust(errors[:, :size][:, ~world.switches]), _trust(errors[:, size:])])
         if len(old.ending.weights):
-            nearness = scipy.special.expit(_predicted(old.ending, rows_of(old, *seen[:3]))[:, 0])
+            nearness = chance_of(_predicted(old.ending, rows_of(old, *seen[:3]))[:, 0])
 
     cells = min(MOTION_CELLS, count // (2 if len(one_hot) else 4))
     motion, precision, errors, held_out = regress(
@@ -142,7 +140,7 @@ def contradicted(world: World, known: Transitions, fresh: Transitions) -> bool:
 
 
 def world_state(world: World) -> dict[str, Any]:
-    return world._asdict() | {name: getattr(world, name)._asdict() for name in World._fields[6:9]}
+    return world._asdict() | {name: getattr(world, name)._asdict() for name in _LAYERS}
 
 
 def restore_world(state: dict[str, Any], seen: Transitions, one_hot: np.ndarray) -> World:

@@ -70,12 +70,16 @@ def regress(
     return Fit(layer._replace(weights=weights.T.copy()), _penalised(gram, linear, usual), errors, held_out)
 
 
+def chance_of(log_odds: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-log_odds.clip(-30, 30)))
+
+
 def odds(features: np.ndarray, linear: int, happened: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Logistic regression, by reweighted least squares. Each row stands for `counts` of its kind."""
     weights, penalties = np.zeros(features.shape[1]), np.where(np.arange(features.shape[1]) < linear, 0.3, 0.01)
     penalties[0] = 1e-4
     for _ in range(12):
-        chances = 1 / (1 + np.exp(-np.clip(features @ weights, -30, 30)))
+        chances = chance_of(features @ weights)
         curvature = (features.T * (counts * (chances * (1 - chances) + 1e-5))) @ features + np.diag(penalties)
         weights += np.linalg.solve(curvature, features.T @ (counts * (happened - chances)) - penalties * weights)
     return weights
