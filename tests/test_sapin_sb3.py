@@ -201,3 +201,7 @@ def test_ctrl_c_raises_keyboard_interrupt_and_leaves_the_agent_usable(preset, tm
             agent.learn(10**7)
     agent.save(tmp_path / "agent")
     assert SAPIN.load(tmp_path / "agent", "Pendulum-v1").learn(5).num_timesteps == agent.learn(5).num_timesteps
+
+
+def test_an_id_keeps_its_module():
+    assert SAPIN("plasticnets_envs:ChangingCartPole-v0").env_id == "plasticnets_envs:ChangingCartPole-v0"

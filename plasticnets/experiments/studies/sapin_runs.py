@@ -85,4 +85,4 @@ def cope(
         measures["broken by the change %"] = score([seed, 0]).mean() < THRESHOLD
     agent.learn(steps)
     final = score([seed, 1]).mean()
-    return Outcome(measures | {"solved %": final >= THRESHOLD, "return": final})
+    return Outcome(measures | {"solved %": final >= THRESHOLD, "return": final, "return, ceiling": FULL_EPISODE})

@@ -22,7 +22,8 @@ class Driver:
     """Keeps the observation to act on next, and resets what does not reset itself."""
 
     def __init__(self, env: Any, seed: int) -> None:
-        env = make_env(env) if isinstance(env, str) else env
+        named = env if isinstance(env, str) else None  # with any module: prefix, which the environment does not know
+        env = make_env(named) if named else env
         self.env, self.mode, self._left_as = env, None, ""
         self.seed: int | None = seed
         self.observation: Any = None
@@ -35,7 +36,7 @@ class Driver:
         else:
             raise ValueError(f"env must be an id, a Gymnasium Env or VectorEnv or an SB3 VecEnv, not {type(env)}")
         spec = None if self.sb3 else env.unwrapped.spec
-        self.name: str | None = spec and spec.id
+        self.name: str | None = named or (spec and spec.id)
         self.reward_normaliser = reward_normaliser(env)
         self.count = 1 if self.single else env.num_envs
 
