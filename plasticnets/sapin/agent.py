@@ -50,7 +50,7 @@ class SAPIN:
         verbose: 1 prints a table after each episode.
         device: Taken for SB3's sake. SAPIN always runs on the CPU.
         grid_size: Width and height. None fits the grid to the spaces.
-        cells: The number of processing cells. None fills 60% of the free places, or 40% in the paper preset.
+        cells: The number of processing cells. None fills up to 60% of the free places, or 40% in the paper.
         input_positions: A list of (x, y). None starts from the left edge.
         output_positions: A list of (x, y). None is the right edge.
         wave: Whether an active cell sends "once", or in every round: "repeat".
