@@ -30,3 +30,15 @@ def play(agent, env, steps, seed=None):
 
 def score(agent, env, episodes=10, **arguments):
     return returns_of(agent, lambda: gym.make(env, **arguments), episodes, 0).mean()
+
+
+def logged_steps(env, steps, seed=0, policy=None):
+    """The six columns of `remember`, from `policy` or from random actions."""
+    env.action_space.seed(seed)
+    observation, rows = env.reset(seed=seed)[0], []
+    for _ in range(steps):
+        action = policy(observation) if policy else env.action_space.sample()
+        following, reward, terminated, truncated, _ = env.step(action)
+        rows.append((observation, action, reward, following, terminated, truncated))
+        observation = env.reset()[0] if terminated or truncated else following
+    return [list(column) for column in zip(*rows, strict=True)]

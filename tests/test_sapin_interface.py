@@ -141,13 +141,15 @@ ACTION_SPACES = [
     spaces.Discrete(5, start=10),
     spaces.Box(np.float32([[0, -3]]), np.float32([[1, 7]])),
     spaces.Box(-2, 2, (1,), int),
+    spaces.MultiDiscrete([[2, 1], [3, 4]], np.int8, start=[[0, 5], [-1, 0]]),
+    spaces.MultiBinary(32),
 ]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("index", range(len(OBSERVATION_SPACES)))
 def test_every_flattenable_space(index, preset, tmp_path):
-    observed, actions = OBSERVATION_SPACES[index], ACTION_SPACES[index % 3]
+    observed, actions = OBSERVATION_SPACES[index], ACTION_SPACES[index % 5]
     agent = SAPIN(
         observation_space=observed,
         action_space=actions,
@@ -212,7 +214,9 @@ def test_tensorboard_log(tmp_path):
         ({"observation_space": spaces.Box(0, 255, (4, 4, 3), np.uint8)}, "no images"),
         ({"observation_space": spaces.Box(0, 1, (513,))}, "up to 512"),
         ({"observation_space": spaces.Sequence(spaces.Discrete(2))}, "cannot flatten"),
-        ({"action_space": spaces.MultiDiscrete([2, 2])}, "unsupported action space"),
+        ({"action_space": spaces.Text(2)}, "unsupported action space"),
+        ({"action_space": spaces.MultiBinary(33)}, "66 output cells"),
+        ({"reflection": "later"}, "unknown reflection"),
         ({"action_space": spaces.Box(-np.inf, np.inf)}, "finite bounds"),
     ],
 )

@@ -12,10 +12,12 @@ from plasticnets.sapin.grid.cells import Grid
 class Episode:
     action: np.ndarray  # the last action, as `decide` encodes it
     observation: np.ndarray  # the one on which that action was chosen
+    barred: np.ndarray | None = None  # what a mask ruled out for that action
     steps: int = 0
     reward: float = 0.0
     player: object = None  # who began this stretch of it; its result counts for nobody if another took over
     earned: float = 0.0  # in this stretch, of what the learner prefers
+    overridden: int = 0  # steps of this stretch in which another action was applied than the one chosen
 
 
 class Learner(Protocol):
@@ -24,6 +26,12 @@ class Learner(Protocol):
 
     @property
     def grid(self) -> Grid: ...
+
+    def install(self, grid: Grid, /) -> None:
+        """Take this grid in place of its own."""
+
+    def foreseen(self, observations: np.ndarray, /) -> np.ndarray | None:
+        """The actions that it knows to be masked at each, if it has learned of any."""
 
     def act(self, episode: Episode, /) -> int: ...
 

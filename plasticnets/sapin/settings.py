@@ -68,6 +68,7 @@ class DefaultSettings(GridSettings):
     imagination: int = 2500
     temporal_model: bool = True
     policy: str = "grid"
+    reflection: str = "inline"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,6 +81,9 @@ class DefaultSettings(GridSettings):
         checks.integer("imagination", self.imagination, 1, 1_000_000)
         checks.flag("temporal_model", self.temporal_model)
         checks.one_of("policy", self.policy, ("grid", "linear"))
+        checks.one_of("reflection", self.reflection, ("inline", "background"))
+        if self.reflection == "background" and not self.temporal_model:
+            raise ValueError("reflection='background' needs the temporal_model: without it there is no reflection")
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from plasticnets.sapin.env.actions import LARGEST_VALUE, actions_of, outputs_of
 from plasticnets.sapin.env.units import Normaliser
 
 MAX_OBSERVATION_SIZE = 512
-MAX_OUTPUTS = 64
-LARGEST_VALUE = 1e30  # squares of it still fit a float
 
 
 class Codec:
-    """Flattens and checks observations, and turns the grid's outputs into actions."""
+    """Flattens and checks observations, and knows the form of the actions."""
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space
@@ -27,25 +26,16 @@ class Codec:
             first = [*self.spans.values()][-1].stop or 0
             self.spans[key] = slice(first, first + spaces.flatdim(part))
         self.one_hot = np.array(_one_hot_spans(observation_space), np.int64).reshape(-1, 2)
-        self.normaliser = Normaliser(None, self.spans)
+        self.normaliser = Normaliser(self.spans)
         self.box_shape = observation_space.shape if isinstance(observation_space, spaces.Box) else None
-        self.discrete = isinstance(action_space, spaces.Discrete)
-        if isinstance(action_space, spaces.Discrete):
-            self.start, self.action_size = int(action_space.start), int(action_space.n)
-            self.plain = not self.start and action_space.dtype == np.int64
-            self.outputs = self.action_size
-        elif isinstance(action_space, spaces.Box):
-            self.low, self.high = action_space.low.astype(float).ravel(), action_space.high.astype(float).ravel()
-            if not (np.maximum(-self.low, self.high) < LARGEST_VALUE).all():
-                raise ValueError(f"the action space needs finite bounds, but is {action_space}")
-            self.action_size, self.outputs = self.low.size, 2 * self.low.size
-        else:
-            raise ValueError(f"unsupported action space {action_space}: SAPIN acts in Discrete and Box spaces")
-        if not 0 < self.outputs <= MAX_OUTPUTS:
-            raise ValueError(f"the action space needs {self.outputs} output cells; the limit is {MAX_OUTPUTS}")
+        self.actions = actions = actions_of(action_space)
+        self.discrete, self.action_size, self.outputs = len(actions.runs) > 0, actions.size, outputs_of(actions)
+        self.splits = sum(1 << (first - 1) for first in actions.runs[1:-1].tolist())
+        # Whether the winning output's index is the action as it stands.
+        self.plain = self.discrete and not actions.shape and not actions.low[0] and actions.dtype == "int64"
 
-    def flatten(self, observation: Any) -> tuple[np.ndarray, bool]:
-        """A copy of one observation or a batch as (n, size), and whether it was a batch."""
+    def flatten(self, observation: Any, undo: bool = True) -> tuple[np.ndarray, bool]:
+        """A copy of one observation or a batch as (n, size), and whether it was a batch. It can `undo` a normaliser."""
         try:
             if self.box_shape is not None:
                 values = np.asarray(observation)
@@ -62,7 +52,7 @@ class Codec:
         largest = np.abs(rows).max(initial=0) if batched else math.hypot(*rows.tolist()[0])
         if not largest < LARGEST_VALUE:
             raise ValueError(f"the observation holds NaN, infinity or a value past 1e30: {reprlib.repr(observation)}")
-        if self.normaliser.wrapper is not None:
+        if undo and self.normaliser.matters:
             self.normaliser.undo(rows)
         return rows, batched
 
@@ -77,26 +67,6 @@ class Codec:
             _check_fit(space, item)
         rows = np.array([spaces.flatten(space, item) for item in items], np.float64)
         return rows.reshape(-1, self.size), count is not None
-
-    def to_actions(self, choices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """A batch of the environment's actions, from the winning outputs or from vectors in [-1, 1]."""
-        space: Any = self.action_space
-        if self.discrete:
-            return choices if self.plain else (choices + self.start).astype(space.dtype)
-        values = np.minimum(self.low + (vectors + 1) / 2 * (self.high - self.low), self.high)
-        if space.dtype.kind != "f":
-            values = values.round()
-        return values.astype(space.dtype).reshape(-1, *space.shape)
-
-    def draw(self, rng: np.random.Generator, vector: np.ndarray) -> int:
-        """Fill `vector` with a uniformly random action, as `decide` would."""
-        if not self.discrete:
-            vector[:] = rng.uniform(-1, 1, self.action_size)
-            return 0
-        choice = int(rng.random() * self.action_size)
-        vector[:] = 0
-        vector[choice] = 1
-        return choice
 
 
 def _observation_size(space: spaces.Space) -> int:

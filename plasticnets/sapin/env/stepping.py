@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
+from plasticnets.sapin.env.masks import announced, asked, offers_masks
 from plasticnets.sapin.env.units import reward_normaliser
 
 
@@ -39,6 +40,16 @@ class Driver:
         self.name: str | None = named or (spec and spec.id)
         self.reward_normaliser = reward_normaliser(env)
         self.count = 1 if self.single else env.num_envs
+        self._has_masks = not isinstance(self.spaces[1], gym.spaces.Box) and offers_masks(env, self.sb3)
+        self._info: Any = {}  # that came with `observation`
+        self._resetting: Any = ()  # the lanes whose next action is ignored
+
+    def masks(self) -> list[Any] | None:
+        """For `observation`, each lane's action mask or None: from `action_masks()`, or else from the info."""
+        if self.single and not self._has_masks:
+            return [self._info["action_mask"]] if "action_mask" in self._info else None
+        masks = asked(self.env, self.sb3) if self._has_masks else announced(self._info, self.count)
+        return masks and [None if lane in self._resetting else mask for lane, mask in enumerate(masks)]
 
     def was_seeded(self) -> bool:
         """Whether the environment already has a random state, which its owner may have set with care."""
@@ -66,25 +77,35 @@ class Driver:
     def reset(self) -> Any:
         if self.sb3 and self.seed is not None:
             self.env.seed(self.seed)
-        observation, self.seed = self.env.reset() if self.sb3 else self.env.reset(seed=self.seed)[0], None
+        observation, self._info = (
+            (self.env.reset(), self.env.unwrapped.reset_infos) if self.sb3 else self.env.reset(seed=self.seed)
+        )
+        self.seed, self._resetting = None, ()
         return observation
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Any]:
         """Gymnasium's five values. The observation to act on next is left in `observation`: None asks for a reset."""
         if self.sb3:
             self.observation, rewards, dones, infos = self.env.step(action)
+            begun = self.env.unwrapped.reset_infos
+            self._info = [begun[lane] if done else infos[lane] for lane, done in enumerate(dones)]
             truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos], bool)
             return self.observation, rewards, dones & ~truncated, truncated, infos
         result = self.observation, rewards, terminated, truncated, info = self.env.step(action)
+        self._info = info
         if self.single:
             if terminated or truncated:
                 self.observation = None
+        elif self.mode == AutoresetMode.NEXT_STEP:
+            self._resetting = np.flatnonzero(terminated | truncated).tolist()
         elif self.mode == AutoresetMode.DISABLED and (ended := terminated | truncated).any():
             # Answer as an env that resets in the same step would. The reset may overwrite the arrays.
             last, rewards, terminated, truncated = copy.deepcopy(result[:4])
             lanes = zip(lane_infos(info, self.count), iterate(self.env.observation_space, last), strict=True)
             info = [item | {"final_obs": observation} for item, observation in lanes]
-            self.observation = self.env.reset(options={"reset_mask": ended})[0]
+            self.observation, begun = self.env.reset(options={"reset_mask": ended})
+            begun = lane_infos(begun, self.count)
+            self._info = [begun[lane] if done else info[lane] for lane, done in enumerate(ended)]
             return self.observation, rewards, terminated, truncated, info
         return result
 

@@ -25,6 +25,7 @@ class Grid(NamedTuple):
     outputs: int
     repeat: bool  # an active cell sends in every round, not just once
     published: bool  # inputs are clipped, outputs join the wave, and a cell sends V rather than its prediction error
+    splits: int = 0  # bit i is set if outputs i and i + 1 belong to different choices of one action
 
     def copy(self) -> Grid:
         return Grid(*[field.copy() if isinstance(field, np.ndarray) else field for field in self])  # type: ignore[arg-type]

@@ -29,6 +29,7 @@ class Wave(NamedTuple):
     weights: np.ndarray  # (links,)
     heard: np.ndarray  # what the readout weighs: 1, the scaled observation, and each cell's signal
     noise: np.ndarray  # (cells,): the first few are added to what the readout gives, to explore
+    barred: np.ndarray  # (outputs,): those that a mask rules out
 
 
 @kernel(allocates=True)
@@ -37,8 +38,8 @@ def new_wave(grid: Grid) -> Wave:
     rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
     first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
     activation, influx, drive, weights = np.zeros(cells), np.zeros((cells, 4)), np.zeros(cells), np.empty(len(links))
-    heard = np.ones(1 + grid.scaling.shape[1] + cells)
-    return Wave(activation, influx, rounds, drive, waiting, first_link, links, weights, heard, np.zeros(cells))
+    heard, barred = np.ones(1 + grid.scaling.shape[1] + cells), np.zeros(grid.outputs, np.bool_)
+    return Wave(activation, influx, rounds, drive, waiting, first_link, links, weights, heard, np.zeros(cells), barred)
 
 
 @kernel(fastmath=True)
@@ -135,9 +136,9 @@ def sense(grid: Grid, observation: np.ndarray, wave: Wave) -> None:
 
 @kernel(fastmath=True)
 def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) -> int:
-    """Run one wave and fill `action`: one-hot if it is as long as the outputs, else one value in [-1, 1] a pair.
+    """Run one wave and fill `action`: one-hot runs if it is as long as the outputs, else one value in [-1, 1] a pair.
 
-    Returns the output with the highest activation, the later one on a tie.
+    In each run the allowed output with the highest activation wins, the later one on a tie. Returns the last winner.
     """
     first = len(grid.positions) - grid.outputs
     sense(grid, observation, wave)
@@ -147,16 +148,18 @@ def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
         for source in range(grid.readout.shape[1]):
             total += grid.readout[index, source] * wave.heard[source]
         wave.activation[first + index * (grid.outputs // len(action))] = total
+    if len(action) < grid.outputs:
+        for index in range(len(action)):
+            action[index] = _tanh(wave.activation[first + 2 * index] - wave.activation[first + 2 * index + 1])
+        return 0
     choice = 0
     for output in range(grid.outputs):
-        if wave.activation[first + output] >= wave.activation[first + choice]:
+        action[output], higher = 0.0, wave.activation[first + output] >= wave.activation[first + choice]
+        if higher if wave.barred[output] == wave.barred[choice] else wave.barred[choice]:
             choice = output
-    for index in range(len(action)):
-        if len(action) == grid.outputs:
-            action[index] = 1.0 if index == choice else 0.0
-        else:
-            cell = first + 2 * index
-            action[index] = _tanh(wave.activation[cell] - wave.activation[cell + 1])
+        if grid.splits >> output & 1:
+            action[choice], choice = 1.0, output + 1
+    action[choice] = 1.0
     return choice
 
 
@@ -168,10 +171,13 @@ def decide(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
 
 
 @kernel(allocates=True)
-def decide_all(grid: Grid, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+def decide_all(grid: Grid, observations: np.ndarray, actions: np.ndarray, barred: np.ndarray | None) -> np.ndarray:
     wave, choices = new_wave(grid), np.empty(len(observations), np.int64)
     wire(grid, wave)
     for row in range(len(observations)):
+        if barred is not None:
+            for output in range(grid.outputs):
+                wave.barred[output] = barred[row, output]
         choices[row] = choose(grid, observations[row], wave, actions[row])
     return choices
 

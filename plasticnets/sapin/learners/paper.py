@@ -32,14 +32,21 @@ class PaperLearner:
         self.moments = np.zeros((3, codec.size if settings.observation_scale is None else 0))
         if settings.observation_scale is not None:
             scaling[1] = checks.array("observation_scale", settings.observation_scale, (codec.size,))
-        self.grid = grow(self.layout, settings.wave, scaling, rng)
+        self.grid = grow(self.layout, settings.wave, scaling, rng)._replace(splits=codec.splits)
         self.wave = new_wave(self.grid)
         self.learning_rate = float(settings.learning_rate) if settings.synaptic_rule else 0.0
         self.totals = np.zeros((len(self.grid.positions), 5))
         self.steps = self.episodes = 0  # in this macro-episode
         self.seen: deque[np.ndarray] = deque(maxlen=REPLAY_LENGTH if settings.move_rule == "least-variance" else 0)
 
+    def install(self, grid: Grid) -> None:
+        self.grid = grid
+
+    def foreseen(self, _: np.ndarray) -> None:
+        return None
+
     def act(self, episode: Episode) -> int:
+        self.wave.barred[:] = False if episode.barred is None else episode.barred
         self.steps += 1
         self.seen.append(episode.observation)
         return _act_and_adapt(
@@ -58,7 +65,7 @@ class PaperLearner:
         if not terminated and settings.auto_lock:
             self.locked = True
         elif settings.redraw:
-            self.grid = grow(self.layout, settings.wave, self.grid.scaling, self.rng)
+            self.grid = grow(self.layout, settings.wave, self.grid.scaling, self.rng)._replace(splits=self.grid.splits)
         elif self.episodes < MACRO_EPISODE:
             return
         elif settings.migration and self.steps:

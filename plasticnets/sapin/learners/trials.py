@@ -7,7 +7,7 @@ import numpy as np
 from plasticnets import checks
 from plasticnets.sapin.base import Episode
 from plasticnets.sapin.env.spaces import Codec
-from plasticnets.sapin.grid.cells import grid_state, restore_grid
+from plasticnets.sapin.grid.cells import Grid, grid_state, restore_grid
 from plasticnets.sapin.grid.wave import decide_all, heard_on
 from plasticnets.sapin.search.preference import earned, preferred
 from plasticnets.sapin.search.proposals import Nursery, variants
@@ -21,13 +21,21 @@ class TrialLearner:
     def __init__(self, settings: DefaultSettings, codec: Codec, rng: np.random.Generator) -> None:
         self.preference, self.rng, self.locked = settings.preference, rng, False
         self.nursery, self.memory = Nursery(settings, codec, rng), Memory(codec.size, codec.action_size)
-        self.grid = self.candidate = self.nursery.newborn
-        self.best_return, self.trials = -1e300, 0
+        self.splits, self.trials = codec.splits, 0
+        self.install(self.nursery.newborn)
+
+    def install(self, grid: Grid) -> None:
+        self.grid = self.candidate = grid._replace(splits=self.splits)
+        self.best_return = -1e300
+
+    def foreseen(self, _: np.ndarray) -> None:
+        return None
 
     def act(self, episode: Episode) -> int:
         if not episode.steps:
             episode.player = self.candidate
-        return int(decide_all(self.candidate, episode.observation[None], episode.action[None])[0])
+        barred = None if episode.barred is None else episode.barred[None]
+        return int(decide_all(self.candidate, episode.observation[None], episode.action[None], barred)[0])
 
     def observe(
         self, episode: Episode, following: np.ndarray, reward: float, terminated: bool, ended: bool, _: float
@@ -48,7 +56,7 @@ class TrialLearner:
         if self.trials % 4 != 3:
             parent = self.nursery.refitted(self.grid, scaling_of(seen), seen.observations.copy())
             readout = variants(parent, heard_on(parent, seen.observations.copy()), 1, self.rng)[0]
-            self.candidate = parent._replace(readout=readout)
+            self.candidate = parent._replace(readout=readout, splits=self.splits)
 
     def state(self) -> dict[str, Any]:
         grids = {"grid": grid_state(self.grid), "candidate": grid_state(self.candidate), "seed": self.nursery.seed}

@@ -13,7 +13,7 @@ class Imagination:
         self.world, self.objective, self.rng, self.steps = world, objective, rng, 0
         self.beginnings, self.visited = starts_of(seen), seen.observations
         size = len(world.noise)
-        self._luck = Luck(rng.normal(size=(2048, size)), rng.random((2048, size + 1)))
+        self._luck = Luck(rng.normal(size=(2048, size)), rng.random((2048, len(world.masks.layer.weights) + size + 1)))
 
     def remembered(self, count: int) -> np.ndarray:
         """Observations that were met, the later ones more often."""

@@ -8,7 +8,8 @@ from plasticnets.compiled import kernel
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import Wave, choose, new_wave, wire
 from plasticnets.sapin.search.objective import Objective, valued_step
-from plasticnets.sapin.world.model import World, new_room
+from plasticnets.sapin.world.masks import foresee
+from plasticnets.sapin.world.model import Room, World, new_room
 
 _LONGEST, _TAIL = 400, 100  # the rest of a longer episode is taken to go as the last of these steps did
 _TRACES = 0.95, 0.6  # long traces see past a poor value estimate, and short ones are less noisy
@@ -18,7 +19,15 @@ class Luck(NamedTuple):
     """Random numbers, (any length, size). Rivals get the same ones, so that only their own differences show."""
 
     normal: np.ndarray
-    uniform: np.ndarray  # with one more column, for whether the episode goes on
+    uniform: np.ndarray  # with more columns: one for each action if there are masks, and whether the episode goes on
+
+
+@kernel(fastmath=True)
+def act(grid: Grid, world: World, room: Room, wave: Wave, uniform: np.ndarray) -> None:
+    """Choose among the actions that the model takes to be allowed."""
+    if len(world.masks.layer.weights):
+        foresee(world.masks, room.observation, room.masking, uniform[len(room.observation) :], wave.barred)
+    choose(grid, room.observation, wave, room.action)
 
 
 @kernel(allocates=True, fastmath=True)
@@ -49,8 +58,8 @@ def race(
                     before_tail, mass = score, alive + lost
                 lost *= 1 - objective.lost_ending
                 if alive > 1e-3:
-                    choose(playing, room.observation, wave, room.action)
                     at, steps = (97 * start + now) % len(luck.normal), steps + 1
+                    act(playing, world, room, wave, luck.uniform[at])
                     gain, going_on, straying = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
                     score, lost, alive = score + alive * gain, lost + alive * straying, alive * going_on
                     if alive <= 1e-3:  # what is left must not vanish, which would pass for an ending
@@ -112,13 +121,13 @@ def practise(
         for now in range(length + 1):
             for index in range(actions):
                 wave.noise[index] = tried[rows, index] = (1 - 2 * (run % 2)) * noise[pair, now % length, index]
-            choose(grid, room.observation, wave, room.action)
+            at = (pair * length + now) % len(luck.normal)
+            act(grid, world, room, wave, luck.uniform[at])
             value = min(max(_appraise(wave, sources, critic, features[rows]), lowest), highest)
             if now:
                 advantages[rows - 1, 0] += discount * going_on * value
             if now == length or not on:
                 break
-            at = (pair * length + now) % len(luck.normal)
             gain, going_on, lost = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
             ending = max(1 - going_on - lost, 0.0)
             advantages[rows, 0] = gain - going_on * usual + ending * over + lost * if_lost - value

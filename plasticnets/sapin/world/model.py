@@ -7,8 +7,10 @@ import numpy as np
 
 from plasticnets.compiled import kernel
 from plasticnets.sapin.world.cells import Layer, predict
+from plasticnets.sapin.world.masks import NO_MASKS, Masks, mask_room
 
 PROBES = 8  # draws from the posterior of the weights, whose spread tells how new a step is
+_FENCE = 100  # the leverage for each squared half range beyond the fence: a twentieth more is hardly trusted
 
 
 class World(NamedTuple):
@@ -23,6 +25,8 @@ class World(NamedTuple):
     ending: Layer  # gives the log odds that the episode ends, and the reward if so; no outputs if none has ended
     rewards: np.ndarray  # usual, unit, lowest and highest; then lowest and highest at an ending
     tolerance: float  # the leverage at which the model can no longer be trusted
+    masks: Masks = NO_MASKS
+    fence: np.ndarray = np.zeros((2, 0))  # as `ranges`, for the values and then the action; empty unless it is cautious
 
 
 class Room(NamedTuple):
@@ -33,6 +37,7 @@ class Room(NamedTuple):
     row: np.ndarray  # (1, scaled observation, action), changes, squared action, (1, scaled next observation, action)
     activity: np.ndarray
     out: np.ndarray
+    masking: np.ndarray
 
 
 @kernel(allocates=True)
@@ -40,7 +45,8 @@ def new_room(world: World) -> Room:
     size, inputs = len(world.noise), len(world.motion.fields)
     widest = max(world.motion.weights.shape[1], world.reward.weights.shape[1], world.ending.weights.shape[1])
     row, activity = np.ones(3 * inputs - 1, np.float32), np.empty(2 * widest, np.float32)
-    return Room(np.empty(size), np.empty(inputs - 1 - size), row, activity, np.empty(size + PROBES, np.float32))
+    out = np.empty(size + PROBES, np.float32)
+    return Room(np.empty(size), np.empty(inputs - 1 - size), row, activity, out, mask_room(world.masks))
 
 
 def rows_of(world: World, observations: np.ndarray, actions: np.ndarray, following: np.ndarray) -> np.ndarray:
@@ -57,7 +63,7 @@ def step(world: World, room: Room, normal: np.ndarray, uniform: np.ndarray) -> t
 
     Returns the reward if the episode goes on, the chance that it ends, the reward then, and the step's leverage.
     """
-    observation, action, row, activity, out = room
+    observation, action, row, activity, out, _ = room
     size, inputs, centre, scale = len(observation), len(world.motion.fields), world.scaling[0], world.scaling[1]
     before, changes, after = row[1:], row[inputs:], row[2 * inputs :]
     for index in range(size):
@@ -79,6 +85,8 @@ def step(world: World, room: Room, normal: np.ndarray, uniform: np.ndarray) -> t
         after[index] = (observation[index] - centre[index]) / scale[index]
         changes[index] = (after[index] - before[index]) / world.changes[index]
     leverage += 4 * max(furthest - 1, 0.0) ** 2  # a linear law gives no sign of where it stops holding
+    for index in range(world.fence.shape[1]):
+        leverage += _FENCE * max(abs(after[index] - world.fence[0, index]) / world.fence[1, index] - 1, 0.0) ** 2
 
     usual, unit, lowest, highest, lowest_last, highest_last = world.rewards
     predict(world.reward, row, activity, out)
