@@ -8,15 +8,17 @@ import numpy as np
 from tqdm import tqdm
 
 from plasticnets import checks
-from plasticnets.checkpoint import FilePath
+from plasticnets.checkpoint import FilePath, write_atomically
 from plasticnets.compiled import interruptible
 from plasticnets.sapin import saving
 from plasticnets.sapin.base import Learner
+from plasticnets.sapin.diagnosis import Diagnosis, examination
 from plasticnets.sapin.env.logs import Log, read_log
 from plasticnets.sapin.env.spaces import Codec, layout_of
 from plasticnets.sapin.env.stepping import Driver
 from plasticnets.sapin.env.transitions import Interaction
 from plasticnets.sapin.env.units import own_reward
+from plasticnets.sapin.export import source_of
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import Wave, book_influx, decide, new_wave
 from plasticnets.sapin.learners import offline
@@ -213,6 +215,11 @@ class SAPIN(SB3Members):
         offline.reflect_for(self._reflecting("reflect"), limit, rounds_left)
         return self
 
+    @interruptible
+    def diagnose(self) -> Diagnosis:
+        """How well it understands its environment, and what is wrong. Print it, or read its `warnings`."""
+        return examination(self._learner, self._codec)()
+
     def _reflecting(self, method: str) -> DefaultLearner:
         if not isinstance(self._learner, DefaultLearner):
             raise ValueError(f"{method} needs a world model: the default preset, with its temporal_model")
@@ -296,6 +303,11 @@ class SAPIN(SB3Members):
         given = load_path_or_dict
         parameters = given if isinstance(given, Mapping) else self.load(given).get_parameters()
         self._learner.install(saving.with_parameters(self.grid, parameters, exact_match))
+
+    def export(self, path: FilePath) -> None:
+        """Write one Python file that needs NumPy alone, and whose `predict(observation)` gives this one's actions."""
+        world = getattr(self._learner, "world", None)
+        write_atomically(path, source_of(self._codec, self.grid, world and world.masks).encode())
 
     def save(self, path: FilePath) -> None:
         """Write one safetensors file, at exactly this path."""

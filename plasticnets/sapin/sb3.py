@@ -8,8 +8,12 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from plasticnets import checks
 from plasticnets.checkpoint import FilePath
+from plasticnets.sapin.diagnosis import examination
 from plasticnets.sapin.env.stepping import Driver, lane_infos
 from plasticnets.sapin.env.transitions import Interaction
+from plasticnets.sapin.learners.default import DefaultLearner
+from plasticnets.sapin.learners.worker import Worker
+from plasticnets.sapin.world.memory import STRETCH
 
 
 class SB3Members:
@@ -23,6 +27,7 @@ class SB3Members:
         self._logger: Any = None
         self._run_name: str | None = ""  # None: the logger is the user's
         self._log_interval, self._began = 1, (time.perf_counter(), 0)
+        self._examiner, self._examined_at = Worker(), 0  # in imagined steps
 
     def __getstate__(self) -> dict[str, Any]:
         """A logger holds open files, so a copy opens its own."""
@@ -82,9 +87,27 @@ class SB3Members:
             self._open_logger(name)
 
     def _log_if_due(self, episodes_before: int) -> None:
-        due = self._interaction.total_episodes // self._log_interval > episodes_before // self._log_interval
-        if due and (self._logger or self.tensorboard_log or self.verbose):
+        if not (self._logger or self.tensorboard_log or self.verbose):
+            return
+        interaction, interval = self._interaction, self._log_interval
+        age = interaction.episodes[0].steps  # a plant that never stops is logged too
+        ended = interaction.total_episodes // interval > episodes_before // interval
+        if ended or (age and not age % (STRETCH * interval)):
             self.dump_logs()
+
+    def _record_diagnosis(self) -> None:
+        """Once for each reflection, and only if there is a file to keep it."""
+        learner, diagnosis = self._interaction.learner, self._examiner.collect()
+        if not isinstance(learner, DefaultLearner) or not (self.tensorboard_log or self._run_name is None):
+            return
+        if learner.imagined_steps != self._examined_at and not self._examiner.busy:
+            job, self._examined_at = examination(learner, learner.codec), learner.imagined_steps
+            if learner.settings.reflection == "background":
+                self._examiner.submit(job)
+            else:
+                diagnosis = job()
+        for name, value in diagnosis.scalars().items() if diagnosis else ():
+            self.logger.record(name, value, exclude=("stdout", "log"))
 
     def dump_logs(self) -> None:
         logger, interaction = self.logger, self._interaction
@@ -99,6 +122,7 @@ class SB3Members:
         logger.record("time/episodes", interaction.total_episodes)
         logger.record("time/total_timesteps", steps, exclude="tensorboard")
         logger.record("train/imagined_steps", interaction.learner.imagined_steps)
+        self._record_diagnosis()
         logger.dump(steps)
 
 

@@ -118,6 +118,19 @@ def _check_fit(space: spaces.Space, observation: Any) -> None:
             raise ValueError(f"{reprlib.repr(value)} is not in {leaf}")
 
 
+def names_of(space: spaces.Space, path: str = "obs") -> list[str]:
+    """A name for each flattened value."""
+    if isinstance(space, spaces.Dict):
+        prefix = "" if path == "obs" else f"{path}."
+        return [name for key, part in space.items() for name in names_of(part, f"{prefix}{key}")]
+    if isinstance(space, spaces.Tuple):
+        return [name for index, part in enumerate(space) for name in names_of(part, f"{path}[{index}]")]
+    if isinstance(space, spaces.Discrete):
+        return [f"{path}={int(space.start) + index}" for index in range(space.n)]
+    size = spaces.flatdim(space)
+    return [path] if size == 1 else [f"{path}[{index}]" for index in range(size)]
+
+
 def layout_of(space: spaces.Space) -> Any:
     """What decides the meaning of each flattened value. A Box's bounds and type do not."""
     if isinstance(space, spaces.Dict):

@@ -1,6 +1,7 @@
 """One reflection, as a function: fit the model to memory, and search it for a better grid. It may run elsewhere."""
 
 import functools
+import sys
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from plasticnets.sapin.search.imagination import Imagination
 from plasticnets.sapin.search.objective import objective_of
 from plasticnets.sapin.search.preference import preferred
 from plasticnets.sapin.search.proposals import Nursery
+from plasticnets.sapin.search.rollouts import race
 from plasticnets.sapin.search.selection import is_worse, search
 from plasticnets.sapin.search.synaptic_rule import MOST_NOISE, Practice
 from plasticnets.sapin.settings import DefaultSettings
@@ -23,6 +25,7 @@ from plasticnets.sapin.world.model import World
 
 _USUAL_WEIGHTS = 15_000  # a larger model gets fewer imagined steps, so that a reflection takes no longer
 _OPENING = 20  # the model's error is watched on these first steps, which are alike from episode to episode
+_STARTS = 32
 
 
 class Knowledge(NamedTuple):
@@ -77,6 +80,15 @@ def one_thread() -> AbstractContextManager:
 def reflect(question: Question, rng: np.random.Generator) -> Insight:
     with one_thread():
         return _reflect(question, rng)
+
+
+def imagined_returns(question: Question, seen: Transitions, rng: np.random.Generator) -> np.ndarray:
+    """What the model expects the champion to earn from a few real starts, with the drive left out."""
+    world, grid = question.known.world, question.champion
+    assert world is not None
+    imagination = Imagination(world, objective_of(world, seen, sys.maxsize, question.horizon), seen, rng)
+    starts, no_bar = imagination.starts(_STARTS, 1), np.full(_STARTS, -1e300)
+    return race(grid, grid.readout[None], world, imagination.objective, starts, imagination.luck(), no_bar)[0][0]
 
 
 def _first_since_a_change(world: World | None, seen: Transitions, fresh: int) -> int:
