@@ -13,7 +13,7 @@ from plasticnets.sapin.grid.wave import decide, new_wave
 from plasticnets.sapin.learners.reflection import Insight, Knowledge, Question, no_knowledge, reflect
 from plasticnets.sapin.learners.roster import Roster
 from plasticnets.sapin.learners.worker import Worker
-from plasticnets.sapin.search.preference import earned, preferred
+from plasticnets.sapin.search.preference import earned
 from plasticnets.sapin.search.proposals import Nursery
 from plasticnets.sapin.search.synaptic_rule import LEAST_NOISE, MOST_NOISE
 from plasticnets.sapin.settings import DefaultSettings
@@ -97,8 +97,8 @@ class DefaultLearner:
         steps, memory, stated = (episode.steps - 1) % STRETCH + 1, self.memory, self.settings.preference
         if self.world is None:
             return
-        seen = preferred(memory.latest(), stated)
-        total = earned(seen, stated, steps, episode.earned)
+        seen = memory.latest()
+        total = earned(seen, stated, steps, episode.earned, self.world.scaling[1])
         # In its youth grids change within episodes, and the last one stands for its line.
         young = self.known.experience <= _YOUTH and steps > self.unreflected > steps / 10
         if episode.overridden > _MOSTLY_ITS_OWN * steps:
@@ -108,7 +108,7 @@ class DefaultLearner:
         # Nothing is better than the best reward at every step, if that is positive and endings pay no more.
         was_content, self.content = self.content, not terminated and self.roster.player is self.roster.champion
         self.content = bool(self.content and seen.terminated.any() and total >= 0.999 * steps * seen.rewards.max() > 0)
-        self.content &= not episode.overridden
+        self.content &= not episode.overridden and stated in (None, "reward")
         if self.content and not self.worker.busy:
             if was_content and memory.count - self.unreflected > STRETCH:
                 memory.count -= self.unreflected  # they would only crowd out the informative steps
