@@ -7,6 +7,7 @@ import torch
 
 from plasticnets import PAULA
 from plasticnets.experiments import data
+from plasticnets.paula.layers import Maps
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -28,15 +29,20 @@ def digits(sample):
     return sample.split(300, seed=0)[0] / 255
 
 
-@pytest.fixture(params=["default", "paper-neuron", "paper-dense", "paper-conv"])
+def _fitted(name, digits):
+    settings = {"layers": [Maps(8, 3, 2), Maps(20, 3)]} if name == "stack" else {"preset": name}
+    return PAULA(seed=1, **settings).fit(digits[:20])
+
+
+@pytest.fixture(params=["default", "stack", "paper-neuron", "paper-dense", "paper-conv"])
 def extractor(request, digits):
-    return PAULA(preset=request.param, seed=1).fit(digits[:20])
+    return _fitted(request.param, digits)
 
 
-@pytest.fixture(params=["default", "paper-dense"])
+@pytest.fixture(params=["default", "stack", "paper-dense"])
 def either(request, digits):
     """One of each kind of network."""
-    return PAULA(preset=request.param, seed=1).fit(digits[:20])
+    return _fitted(request.param, digits)
 
 
 @pytest.fixture

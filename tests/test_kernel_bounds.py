@@ -10,7 +10,7 @@ from numba.core.dispatcher import Dispatcher
 
 from plasticnets import PAULA, SAPIN, SpikingDecoder
 from plasticnets.paula import equations
-from plasticnets.paula.layers import Conv, Dense
+from plasticnets.paula.layers import Conv, Dense, Maps
 from plasticnets.paula.simd.lanes import WIDTH
 from plasticnets.sapin.search import rollouts
 from plasticnets.sapin.search.imagination import Imagination
@@ -28,6 +28,12 @@ def entries(array, at, count):
     return array[np.arange(at * count, (at + 1) * count)]
 
 
+def accumulated(sums, value, weights):
+    if value.dtype == np.float32:
+        return sums + value * weights
+    return sums + weights.view(np.uint8).reshape(WIDTH, 4).astype(int) @ np.array([value]).view(np.int8)
+
+
 def on_arrays_too(on_tensors, on_arrays):
     return lambda first, *rest: (on_tensors if isinstance(first, torch.Tensor) else on_arrays)(first, *rest)
 
@@ -43,6 +49,8 @@ PLAIN = {
     "count_bits": np.bitwise_count,
     "filled": lambda array, at, lanes: entries(array, at, WIDTH // len(lanes)).repeat(len(lanes)),
     "taken": lambda array, indices, at: array[entries(indices, at, WIDTH // array[0].size)].ravel(),
+    "accumulated": accumulated,
+    "settled": lambda sums, _: sums,
     "part": lambda vector, at, lanes: grouped(vector, lanes)[at],
     "where": on_arrays_too(equations.where, lambda *values: np.float32(np.where(*values))),
     "at_least": on_arrays_too(equations.at_least, lambda *values: np.float32(np.maximum(*values))),
@@ -108,7 +116,13 @@ LAYERED = PUBLISHED | {"layers": [Conv(2, 2, 1), Dense(19, 0.3), Dense(3)], "tic
 
 @pytest.mark.parametrize(
     ("settings", "batch"),
-    [(PUBLISHED, 2), (PUBLISHED, 19), (LAYERED, 16), ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3)],
+    [
+        (PUBLISHED, 2),
+        (PUBLISHED, 19),
+        (LAYERED, 16),
+        ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3),
+        ({"layers": [Maps(5, 3, 2, 3), Maps(35, 2)], "ticks": 6, "tau": 2}, 1),
+    ],
 )
 def test_paula(settings, batch):
     images = torch.randn(batch, 2, 4, 7, generator=torch.Generator().manual_seed(0)).relu()

@@ -51,7 +51,7 @@ def test_forward_equals_the_spike_counts_of_run_on_both_drivers(shape):
     x = noise(40, *shape)
     extractor, eager = PAULA(shape).fit(x), PAULA(shape, driver="torch").fit(x)
     network, trace = extractor.network, extractor.run(x[:3], record=("spikes", "features"))
-    counts = trace.spikes.sum(1).view(3, *network.image_shape[1:], -1)
+    counts = trace.spikes.sum(1).view(3, *network.plan.grid, -1)
     expected = (pooled(network.row_pools, network.column_pools, counts) / network.pool_area).sqrt()
     assert expected.any() and torch.equal(extractor(x[:3]), expected) and torch.equal(trace.features[:, -1], expected)
     assert torch.equal(extractor(x[:3, None].expand(-1, 40, *shape)), expected)

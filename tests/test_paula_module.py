@@ -16,6 +16,10 @@ from plasticnets import PAULA, SpikingDecoder
 from plasticnets.paula.layers import Dense
 
 
+def like(extractor, **settings):
+    return PAULA(preset=extractor.preset, layers=extractor.settings.layers, **settings)
+
+
 def test_features_depend_on_nothing_but_the_sample(extractor, digits, threads):
     state = copy.deepcopy(extractor.state_dict())
     threads(2)
@@ -29,7 +33,7 @@ def test_features_depend_on_nothing_but_the_sample(extractor, digits, threads):
 
 def test_large_batches_are_taken_in_chunks(either, digits, monkeypatch):
     expected = either(digits), either.sequence(digits[:5], 3)
-    monkeypatch.setattr("plasticnets.paula.drivers.CHUNK_VALUES", 1)
+    monkeypatch.setattr("plasticnets.paula.chunks.CHUNK_VALUES", 1)
     x = digits.double()  # float32 needs no copy, and so no chunks
     assert torch.equal(either(x), expected[0]) and torch.equal(either.sequence(x[:5], 3), expected[1])
     pixels = (255 * digits).byte()
@@ -38,20 +42,18 @@ def test_large_batches_are_taken_in_chunks(either, digits, monkeypatch):
 
 def test_the_seed_decides_and_the_global_generator_is_untouched(either, digits):
     before = torch.get_rng_state()
-    again, other = (
-        PAULA(preset=either.preset, seed=seed).fit(torch.utils.data.TensorDataset(digits[:20])) for seed in (1, 2)
-    )
+    again, other = (like(either, seed=seed).fit(torch.utils.data.TensorDataset(digits[:20])) for seed in (1, 2))
     assert torch.equal(again(digits), either(digits)) and not torch.equal(other(digits), either(digits))
     assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_every_kind_of_copy_works_and_is_independent(extractor, digits, tmp_path):
-    expected, blank = extractor(digits[:5]), PAULA(preset=extractor.preset, seed=7).fit(digits[:2])
+    expected, blank = extractor(digits[:5]), like(extractor, seed=7).fit(digits[:2])
     blank(digits[:1])
     blank.load_state_dict(extractor.state_dict())
     extractor.save(tmp_path / "file")
     copies = [blank, copy.deepcopy(extractor), pickle.loads(pickle.dumps(extractor)), PAULA.load(tmp_path / "file")]
-    extractor.load_state_dict(PAULA(preset=extractor.preset, seed=8).fit(digits[:2]).state_dict())
+    extractor.load_state_dict(like(extractor, seed=8).fit(digits[:2]).state_dict())
     assert not torch.equal(extractor(digits[:5]), expected)
     assert all(torch.equal(each(digits[:5]), expected) for each in copies)
 
@@ -78,7 +80,7 @@ def test_compile_and_export_pass_through_it(either, digits):
     for x in (digits[:4], digits[:7]):
         assert torch.equal(compiled(x), model(x))
     assert torch.equal(torch.export.export(model, (x,)).module()(x), model(x))
-    either.load_state_dict(PAULA(preset=either.preset, seed=8).fit(digits[:2]).state_dict())
+    either.load_state_dict(like(either, seed=8).fit(digits[:2]).state_dict())
     assert torch.equal(compiled(x), model(x))
     streamed = torch.compile(lambda x: either.step(x, None)[0] + 1, backend="eager")
     assert torch.equal(streamed(x), either.step(x)[0] + 1)
@@ -88,7 +90,7 @@ def test_many_extractors_share_one_compiled_graph(either, digits):
     torch.compiler.reset()
     with torch._dynamo.config.patch(recompile_limit=3, fail_on_recompile_limit_hit=True):
         for seed in range(5):
-            extractor = PAULA(preset=either.preset, seed=seed, tau=5 + seed).fit(digits[:1])
+            extractor = like(either, seed=seed, tau=5 + seed).fit(digits[:1])
             assert torch.equal(torch.compile(extractor, backend="eager")(digits[:2]), extractor(digits[:2]))
 
 
@@ -106,7 +108,7 @@ def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
     monkeypatch.setattr(
         "plasticnets.paula.drivers.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
     )
-    compiled = PAULA(preset=either.preset, seed=1, driver="compiled").fit(digits[:20])
+    compiled = like(either, seed=1, driver="compiled").fit(digits[:20])
     assert (compiled.run(digits[:2], 20).spikes != either.run(digits[:2], 20).spikes).float().mean() < 1e-4
 
 

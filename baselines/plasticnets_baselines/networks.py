@@ -1,6 +1,8 @@
 """Plain networks for backpropagation. They take float images or series, and give logits."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -23,6 +25,24 @@ def cnn(input_shape: tuple[int, ...], num_classes: int) -> nn.Sequential:
         nn.Flatten(),
         *_dense(64 * math.ceil(height / 4) * math.ceil(width / 4), 128, 0.4),
         nn.Linear(128, num_classes),
+    )
+
+
+def twin(plans: Sequence[Any], num_classes: int) -> nn.Sequential:
+    """Layers of the sizes in these plans of a PAULA, and a head of the size of its decoder."""
+    layers: list[nn.Module] = []
+    for below, plan in zip([None, *plans], plans, strict=False):
+        channels, size = plan.image_shape[0], plan.kernel_size
+        layers += [nn.Conv2d(below.maps, channels, 1)] if below else []
+        layers += [nn.Conv2d(channels, plan.maps, size, plan.stride, size // 2, bias=False), nn.BatchNorm2d(plan.maps)]
+        layers += [nn.ReLU(inplace=True), nn.AdaptiveAvgPool2d(plan.pooled_shape[:2])]
+    head = *_dense(plan.maps * math.prod(plan.pooled_shape[:2]), 512, 0.4), nn.Linear(512, num_classes)
+    return nn.Sequential(*layers, nn.Flatten(), *head).to(memory_format=torch.channels_last)
+
+
+def linear(features: int, num_classes: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.BatchNorm1d(features, 0.01, affine=False), nn.Dropout(0.2), nn.Linear(features, num_classes)
     )
 
 

@@ -1,4 +1,4 @@
-"""Labelled images: the bundled sample, torchvision's sets, or a folder of classes."""
+"""Labelled images: the bundled sample, torchvision's sets, an .npz file or a folder of classes."""
 
 from importlib import resources
 from pathlib import Path
@@ -11,13 +11,15 @@ from tqdm import tqdm
 
 from plasticnets import checks
 from plasticnets.decoding.images import SUFFIXES, read_picture
+from plasticnets.experiments.archives import read_npz
 from plasticnets.experiments.folders import splits_of
+from plasticnets.paula.shapes import has_channels_last
 
 TORCHVISION = {"mnist": "MNIST", "fashionmnist": "FashionMNIST", "kmnist": "KMNIST", "cifar10": "CIFAR10"}
 
 
 class Images(NamedTuple):
-    """Images are uint8, or float32 from a folder of pictures with more bits: (n, channels, height, width)."""
+    """Images are uint8, or float32 if they have more bits: (n, channels, height, width)."""
 
     train_images: np.ndarray
     train_labels: np.ndarray
@@ -45,8 +47,10 @@ def load(name: str, root: Path = Path("data"), image_size: int = 32) -> Images:
         if Path(name).is_dir() and Path(name).resolve() != root.resolve() and not (Path(name) / "raw").is_dir():
             raise ValueError(f"{name} names both a data set and a folder here: write ./{name} for the folder")
         return _from_torchvision(TORCHVISION[key], root.expanduser())
+    if Path(name).expanduser().is_file():
+        return _from_npz(Path(name).expanduser())
     if not Path(name).expanduser().is_dir():
-        raise ValueError(f"{name} is not a folder, nor one of sample, mnist, fashion-mnist, kmnist and cifar-10")
+        raise ValueError(f"{name} is no file or folder, nor one of sample, mnist, fashion-mnist, kmnist and cifar-10")
     return _from_folder(Path(name).expanduser(), checks.integer("--image-size", image_size, 4, 512))
 
 
@@ -85,6 +89,32 @@ def _from_torchvision(name: str, root: Path) -> Images:
     images = [np.ascontiguousarray(x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2)) for x in images]
     classes = tuple(label.split(" - ")[0] for label in sets[0].classes)
     return Images(images[0], np.asarray(sets[0].targets), images[1], np.asarray(sets[1].targets), classes)
+
+
+def _from_npz(path: Path) -> Images:
+    (train, names), (test, test_names) = read_npz(path).values()
+    if train.ndim not in (3, 4) or train.shape[1:] != test.shape[1:]:
+        raise ValueError(
+            f"{path} needs images of one shape, (n, height, width) with or without channels: "
+            f"not {train.shape} and {test.shape}"
+        )
+    classes = sorted(set(names.tolist()), key=lambda name: (len(name) * name.isdigit(), name))  # 2 before 10
+    if len(classes) < 2 or (unknown := set(test_names.tolist()) - set(classes)):
+        cause = "only one class" if len(classes) < 2 else f"no training image of the class {min(unknown)!r}"
+        raise ValueError(f"{path} has {cause}")
+    images = [
+        x[:, None] if x.ndim == 3 else np.moveaxis(x, 3, 1) if has_channels_last(x.shape[1:]) else x
+        for x in (train, test)
+    ]
+    images = [
+        np.ascontiguousarray(x, np.uint8 if train.dtype == test.dtype == np.uint8 else np.float32) for x in images
+    ]
+    for name, x in zip(("x_train", "x_test"), images, strict=True):
+        if len(bad := np.flatnonzero(~np.isfinite(x).all((1, 2, 3)))):
+            raise ValueError(f"image {bad[0]} in {name} of {path} holds NaN or infinity")
+    index, order = {name: at for at, name in enumerate(classes)}, np.random.default_rng(0).permutation(len(test))
+    labels, test_labels = (np.array([index[name] for name in part]) for part in (names, test_names))
+    return Images(images[0], labels, images[1][order], test_labels[order], tuple(classes))  # the first are watched
 
 
 def _from_folder(root: Path, size: int) -> Images:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 
@@ -89,11 +89,19 @@ class Vision(Sweep):
     """Compare feature extractors and backpropagation on images."""
 
     dataset: str = "sample"
-    """sample (bundled), mnist, fashion-mnist, kmnist, cifar-10, or a folder with one subfolder a class."""
+    """sample (bundled), mnist, fashion-mnist, kmnist, cifar-10, an .npz file, or a folder with a subfolder a class."""
     data: Path = Path("data")
     """Where torchvision keeps its data sets."""
     contenders: tuple[str, ...] = ("paula", "frozen", "paper-dense", "paper-conv", "pixels", "mlp", "cnn")
-    """Any of these, and paper-neuron."""
+    """Any of these, paper-neuron, and twin: backpropagation through layers of the same sizes as PAULA's."""
+    readout: Literal["spiking", "linear", "ridge"] = "spiking"
+    """What reads the features and the pixels."""
+    flips: bool = False
+    """Mirror half of the training images, afresh in each epoch and alike for every contender."""
+    shifts: int = 0
+    """Likewise, move each training image by up to this many pixels."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where features are computed and networks trained."""
     train_size: int | None = None
     """How many training images to use. By default all."""
     seeds: int = 3

@@ -3,13 +3,13 @@
 import csv
 import re
 import tempfile
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plasticnets.decoding.images import files_in
+from plasticnets.experiments.archives import read_npz
 from plasticnets.paula.lengths import without_trailing_nan
 
 SUFFIXES = (".npz", ".tsv", ".ts", ".csv", ".txt")  # of a set in several forms, the first is read
@@ -91,19 +91,11 @@ def _read_set(path: Path) -> SeriesSet:
 
 
 def _read_npz(path: Path) -> list[Split]:
-    try:
-        with np.load(path) as file:
-            arrays = {name.lower(): file[name] for name in file}
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is not an .npz file of plain arrays: {error}") from error
-    if missing := {"x_train", "y_train", "x_test", "y_test"} - arrays.keys():
-        raise ValueError(f"{path} lacks {', '.join(sorted(missing))}")
     splits = []
-    for part in ("train", "test"):
-        x, y = arrays[f"x_{part}"], arrays[f"y_{part}"]
-        if x.ndim not in (2, 3) or y.size != len(x) or x.dtype.kind not in "biuf" or not x.size:
-            raise ValueError(f"{path} needs numbers (n, channels, time) and n labels, not {x.shape} and {y.shape}")
-        splits.append(_split(f"{path}, x_{part}", x if x.ndim == 3 else x[:, None], y.ravel().astype(str)))
+    for part, (x, labels) in read_npz(path).items():
+        if x.ndim not in (2, 3):
+            raise ValueError(f"x_{part} of {path} must have shape (n, channels, time), not {x.shape}")
+        splits.append(_split(f"{path}, x_{part}", x if x.ndim == 3 else x[:, None], labels))
     return splits
 
 

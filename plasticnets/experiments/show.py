@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 import plasticnets_envs  # noqa: F401  (it registers its environments)
 from plasticnets import checkpoint, checks
@@ -20,6 +19,7 @@ from plasticnets.decoding.regressor import Regressor
 from plasticnets.experiments import data
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Show
+from plasticnets.experiments.pictures import pictures_of
 from plasticnets.paula.module import PAULA
 from plasticnets.plots import classes, paula, sapin
 from plasticnets.plots.rendering import png
@@ -34,7 +34,7 @@ MODELS: dict[str, Any] = {
     "Classifier": Classifier,
     "Regressor": Regressor,
 }
-_FRAMES, _MOST_STEPS, _MOST_NEURONS = 50, 1000, 300
+_FRAMES, _MOST_STEPS = 50, 1000
 
 
 def declare(options: Show) -> list[Experiment]:
@@ -140,23 +140,3 @@ def _show_network(seed: int, file: Path, image: np.ndarray | None = None) -> Out
         outcome.files["beliefs.png"] = png(classes.beliefs, beliefs, names)
         print(printable(f"It takes the input for: {names[beliefs[-1].argmax()]}"))
     return outcome
-
-
-def pictures_of(extractor: PAULA, x: Tensor) -> dict[str, bytes]:
-    """Its structure, and its activity on the first sample of `x`. Of a large network, an even sample of neurons."""
-    trace = extractor.run(x[:1])
-    shown = np.sort(np.random.default_rng(0).permutation(extractor.neurons)[:_MOST_NEURONS])
-    files = {"raster.png": png(paula.raster, trace.spikes[0, :, shown].numpy())}
-    files["potentials.png"] = png(paula.traces, trace.potential[0, :, shown].numpy(), "potential")
-    if extractor.takes_series:
-        return files | {"delays.png": png(paula.delays, extractor.delays.numpy(), extractor.time_constants.numpy())}
-    if extractor.preset == "default":
-        return files | {"filters.png": png(paula.filters, extractor.filters.numpy())}
-    graph, inputs = extractor.graph, extractor.input_size
-    shortening = (graph["window_max"] - trace.window[0].numpy())[:, shown]
-    files["windows.png"] = png(paula.traces, shortening, "shortening of the window")
-    senders = np.append(inputs + graph["terminal_neuron"], 0)[graph["synapse_terminal"]]
-    senders = np.where(graph["synapse_input"] < 0, senders, graph["synapse_input"])
-    return files | {
-        "graph.png": png(paula.graph, senders, inputs + graph["synapse_neuron"], graph["synapse_weight"], inputs)
-    }

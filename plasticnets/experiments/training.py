@@ -1,16 +1,18 @@
-"""Training a readout on features that were computed once."""
+"""Training a readout or a network on tensors in memory."""
 
 import contextlib
 import logging
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import lightning
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from plasticnets.decoding.classifier import Classifier
 from plasticnets.decoding.modes import evaluating
@@ -18,19 +20,24 @@ from plasticnets.decoding.modes import evaluating
 BATCH_SIZE = 128
 
 
+@dataclass
 class Batches:
-    """Shuffled batches of tensors in memory. With `lengths`, each batch of sequences is cut to one of those."""
+    """Shuffled batches. With `lengths`, each batch of sequences is cut to one of those."""
 
-    def __init__(self, inputs: Tensor, labels: Tensor, lengths: Sequence[int] = ()) -> None:
-        self.inputs, self.labels, self.lengths = inputs, labels, lengths
+    inputs: Tensor
+    labels: Tensor
+    lengths: Sequence[int] = ()
+    prepare: Callable[[Tensor], Tensor] = Tensor.float
+    generator: torch.Generator | None = None
 
     def __len__(self) -> int:
         return math.ceil(len(self.labels) / min(BATCH_SIZE, max(16, len(self.labels) // 16)))
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for number, rows in enumerate(torch.randperm(len(self.labels)).tensor_split(len(self))):
+        order = torch.randperm(len(self.labels), generator=self.generator)
+        for number, rows in enumerate(order.tensor_split(len(self))):
             inputs = self.inputs[:, : self.lengths[number % len(self.lengths)]] if self.lengths else self.inputs
-            yield inputs[rows].float(), self.labels[rows]
+            yield self.prepare(inputs[rows]), self.labels[rows]
 
 
 def default_epochs(images: int) -> int:
@@ -39,7 +46,7 @@ def default_epochs(images: int) -> int:
 
 def logits_of(model: nn.Module, inputs: Tensor) -> Tensor:
     with evaluating(model):
-        return torch.cat([model(part.float()) for part in inputs.split(250)])
+        return torch.cat([model(part.float()) for part in inputs.split(250)]).cpu()
 
 
 def accuracy(logits: Tensor, labels: Tensor) -> float:
@@ -47,9 +54,12 @@ def accuracy(logits: Tensor, labels: Tensor) -> float:
 
 
 class _Curves(lightning.Callback):
-    def __init__(self, watched: tuple[Tensor, Tensor] | None) -> None:
-        self.watched = watched
+    def __init__(self, watched: tuple[Tensor, Tensor] | None, progress: tqdm) -> None:
+        self.watched, self.progress = watched, progress
         self.curves: dict[str, list[tuple[int, float]]] = {}
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.progress.update()
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, classifier: lightning.LightningModule) -> None:
         scores = {"train/loss": trainer.callback_metrics["train/loss"].item()}
@@ -76,10 +86,12 @@ def train(
     model: nn.Module, batches: Batches, epochs: int, watched: tuple[Tensor, Tensor] | None = None, **recipe: Any
 ) -> dict[str, list[tuple[int, float]]]:
     """Train for exactly `epochs`, and return the curves. Nothing is chosen by the `watched` samples."""
-    curves = _Curves(watched)
-    with _quiet():
+    progress = tqdm(desc="training", total=epochs * len(batches), unit="batch", delay=10, leave=False, disable=None)
+    curves = _Curves(watched, progress)
+    with _quiet(), progress:
         lightning.Trainer(
-            accelerator="cpu",
+            accelerator=batches.inputs.device.type,
+            devices=1,
             plugins=[LightningEnvironment()],  # each run stands alone, whatever SLURM's variables say
             max_epochs=epochs,
             callbacks=[curves],
@@ -88,4 +100,5 @@ def train(
             enable_progress_bar=False,
             enable_model_summary=False,
         ).fit(Classifier(model, **recipe), batches)
+    model.to(batches.inputs.device)
     return curves.curves

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from plasticnets.paula.drivers import CHUNK_VALUES
+from plasticnets.paula.chunks import CHUNK_VALUES
 from plasticnets.tensors import as_tensor
 
 _MOST_SAMPLES = 512

@@ -1,4 +1,4 @@
-"""Layers for the published networks: which neuron listens to which source, and with what delay."""
+"""Layers: `Maps` for the default preset, and for the published networks which neuron listens to which source."""
 
 import math
 from dataclasses import dataclass
@@ -94,5 +94,26 @@ class Conv:
         return Links(shape, neurons, sources, np.sqrt(25 + down**2 + right**2).astype(int))
 
 
+@dataclass(frozen=True)
+class Maps:
+    """Competing maps of neurons, each with one filter that all its places share.
+
+    They are pooled to a grid with a side of `pooled_size`. None halves the sides or, in the last layer, leaves as many
+    pools as keep the features below 20,000.
+    """
+
+    maps: int
+    kernel_size: int
+    stride: int = 1
+    pooled_size: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.integer("maps", self.maps, 4, 16_384)
+        for name in ("kernel_size", "stride"):
+            checks.integer(name, getattr(self, name), 1, 31)
+        if self.pooled_size is not None:
+            checks.integer("pooled_size", self.pooled_size, 1, 256)
+
+
 Layer = Partition | Dense | Conv
-LAYERS = {kind.__name__: kind for kind in (Partition, Dense, Conv)}
+LAYERS = {kind.__name__: kind for kind in (Partition, Dense, Conv, Maps)}

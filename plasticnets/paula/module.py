@@ -1,5 +1,6 @@
 """PAULA as a torch module: the door through which all input passes."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -8,13 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from plasticnets import checkpoint, checks
 from plasticnets.paula import torch_op
 from plasticnets.paula.base import Network
 from plasticnets.paula.batches import batches_of
 from plasticnets.paula.blueprint import Blueprint
-from plasticnets.paula.drivers import CHUNK_VALUES
+from plasticnets.paula.chunks import CHUNK_VALUES
+from plasticnets.paula.competitive.stack import Stack
 from plasticnets.paula.lengths import by_length, is_list_of_series, naming_gaps, unpadded
 from plasticnets.paula.published.graph import ARRAYS
 from plasticnets.paula.settings import MAX_TICKS, PRESETS, Arguments
@@ -40,7 +43,7 @@ class Trace(NamedTuple):
 
 def _checked(batches: Iterable[tuple[Tensor, bool]], timed: bool) -> Iterator[Tensor]:
     count = 0
-    for batch, has_ticks in batches:
+    for batch, has_ticks in tqdm(batches, "reading", unit=" batches", delay=1, leave=False):
         if timed and not has_ticks:
             raise ValueError("this PAULA learns from series, and a batch has no time axis: fit afresh for vectors")
         with naming_gaps(batch, count):
@@ -58,7 +61,7 @@ class PAULA(nn.Module):
         preset: "default", "paper-neuron", "paper-dense" or "paper-conv". Other keywords replace single settings of it.
         seed: Decides the first weights. None draws one.
         graph: The arrays of a paper-* network, in place of `layers`. See `from_graph`.
-        ticks: How long a constant input is shown.
+        ticks: How long a constant input is shown. Layers of Maps share them.
         cooldown: The ticks after a spike in which a neuron cannot fire. Not used on series of vectors.
         tau: The soma's time constant, in ticks. On series of vectors it is always 2.
         gamma: The share of each modulator's state that a tick keeps.
@@ -68,12 +71,13 @@ class PAULA(nn.Module):
             "frozen_time_constants"; in paper-* also "frozen_window", "no_retrograde" and "no_stdp".
         driver: "auto" is fused on the CPU and compiled on CUDA, "torch" the eager tick, "compiled" its torch.compile.
         channels_last: Whether images are (height, width, channels). None is yes where only the last size is 4 or less.
+        layers: From `plasticnets.paula.layers`. For the default preset a list of Maps: None chooses them for the
+            input, and [] is the single layer that the next four describe. For paper-*, of Partition, Dense and Conv.
         maps: Default preset. The number of filters; None is 64 for images and 512 for vectors. On series it is
             the number of neurons, rounded up to a multiple of 128 and at least 512; None is 6,144.
         kernel_size: Default preset. The side of a patch.
         pooled_size: Default preset. The side of the grid of pools.
         inhibition: Default preset. The multiple of the mean positive current that each neuron loses.
-        layers: paper-*. A list of Partition, Dense and Conv, from `plasticnets.paula.layers`.
         read_layers: paper-*. The indices of the layers that give features; None is all.
         terminals: paper-*. How many each neuron has.
         input_gain: paper-*. A factor on the input.
@@ -110,6 +114,10 @@ class PAULA(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         if f"{prefix}network.filters" in state_dict:
+            if isinstance(self.network, Stack) and self.settings.layers is None:  # format 1 had one layer for any image
+                self.settings = dataclasses.replace(self.settings, layers=())
+                blueprint = self._blueprint._replace(settings=self.settings)
+                self._adopt(blueprint, blueprint.build(None).to(self.network.device))
             self._adopt(*self._network_for(f"{prefix}network.delays" in state_dict))
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
@@ -171,6 +179,20 @@ class PAULA(nn.Module):
     def sequence(self, x: Tensor, ticks: int | None = None) -> Tensor:
         """The features at each tick, (batch, ticks, out_features)."""
         return self._features(*self._series(x, ticks, whole=len(self.input_shape) == 2), True)
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """What each layer of the default preset makes of images, after its pooling: (batch, maps, height, width)."""
+        if self.preset != "default" or len(self.input_shape) == 1:
+            raise ValueError("only the default preset has feature maps, and only for images")
+        series, timed = self.layout.read(images, True)
+        if timed:
+            raise ValueError("feature_maps takes images, not series of them: join the batch and the ticks first")
+        network = self.network
+        network.check_device(series)
+        with naming_gaps(series):
+            chunks = series.split(1 + CHUNK_VALUES // self.neurons)
+            parts = [network.maps_of(network.checked(chunk)) for chunk in chunks]
+        return [torch.cat(each) for each in zip(*parts, strict=True)]
 
     def _features(self, series: Tensor, ticks: int, each_tick: bool) -> Tensor:
         network: Network = self.network
@@ -263,14 +285,15 @@ class PAULA(nn.Module):
 
     @property
     def filters(self) -> Tensor:
-        """The default preset's filters, (maps, channels, size, size). On series the channels are the taps."""
+        """The default preset's first filters, (maps, channels, size, size). On series the channels are the taps."""
         if self.preset != "default":
             raise ValueError(f"{self.preset} has no filters, but a graph: only the default preset has them")
         network: Any = self.network
         if self.takes_series:
             return network.filters.mT.flatten(0, 2)[:, :, None, None].clone()
-        size, channels = network.kernel_size, network.image_shape[0]
-        return network.filters.T.reshape(network.maps, -1, size, size)[:, :channels].clone()
+        plan, filters = network.first.plan, network.first.filters.T
+        filters = torch.cat([filters, -filters])[: plan.maps]
+        return filters.reshape(plan.maps, -1, plan.kernel_size, plan.kernel_size)[:, : plan.image_shape[0]]
 
     @property
     def delays(self) -> Tensor:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from plasticnets import checks
-from plasticnets.paula.layers import Conv, Dense, Layer, Partition
+from plasticnets.paula.layers import Conv, Dense, Layer, Maps, Partition
 
 ABLATIONS = ("frozen_window", "frozen_thresholds", "frozen_weights", "no_retrograde", "no_stdp")
 DEFAULT_ABLATIONS = ("frozen_weights", "frozen_thresholds", "frozen_delays", "frozen_time_constants")
@@ -15,6 +15,7 @@ MAX_TICKS = 100_000_000
 class NeuronSettings:
     """What all presets share."""
 
+    layers: Any = None
     ticks: int = 50
     cooldown: int = 10
     tau: float = 20.0
@@ -77,6 +78,7 @@ class DefaultSettings(NeuronSettings):
     cooldown: int = 2
     tau: float = 10.0
     eta_post: float = 0.01
+    layers: tuple[Maps, ...] | None = None
     maps: int | None = None
     kernel_size: int = 5
     pooled_size: int = 6
@@ -85,6 +87,11 @@ class DefaultSettings(NeuronSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.integer("ticks", self.ticks, 1, 10_000)
+        if self.layers is not None:
+            if not isinstance(self.layers, tuple) or not all(isinstance(layer, Maps) for layer in self.layers):
+                raise ValueError(f"layers of the default preset must be a list of Maps, not {self.layers!r}")
+            if self.layers and self.describe_one_layer:
+                raise ValueError("maps, kernel_size, pooled_size and inhibition are for a single layer, without layers")
         if self.maps is not None:
             checks.integer("maps", self.maps, 4, 16_384)
         checks.integer("kernel_size", self.kernel_size, 2, 31)
@@ -92,6 +99,11 @@ class DefaultSettings(NeuronSettings):
         checks.number("inhibition", self.inhibition, 0, 3)
         for ablation in self.ablations:
             checks.one_of("ablation of the default preset", ablation, DEFAULT_ABLATIONS)
+
+    @property
+    def describe_one_layer(self) -> bool:
+        names = "maps", "kernel_size", "pooled_size", "inhibition"
+        return any(getattr(self, name) != getattr(DefaultSettings, name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,9 @@ class Arguments(DefaultSettings, PaperSettings):
     preset: str = "default"
     seed: int | None = 0
     graph: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        """The preset that takes the settings checks them."""
 
 
 PRESETS: dict[str, NeuronSettings] = {

@@ -67,6 +67,17 @@ def delays(ticks: np.ndarray, time_constants: np.ndarray, ax: Axes | None = None
     return ax
 
 
+def favourites(tiles: np.ndarray, title: str, ax: Axes | None = None) -> Axes:
+    """`tiles` is (maps, each, channels, height, width). A map has a column, with its strongest stimulus on top."""
+    maps, each, channels, height, width = tiles.shape
+    tiles = tiles.astype(float) if channels == 3 else tiles.mean(2, keepdims=True).repeat(3, 2)
+    tiles = np.pad((tiles - tiles.min()) / (np.ptp(tiles) or 1), [(0, 0)] * 3 + [(0, 1)] * 2, constant_values=1)
+    ax = axes(ax, title=title, xlabel="map", ylabel="rank of the stimulus", xticks=range(maps), yticks=range(each))
+    picture = tiles.transpose(1, 3, 0, 4, 2).reshape(each * (height + 1), maps * (width + 1), 3)
+    ax.imshow(picture, extent=(-0.5, maps - 0.5, each - 0.5, -0.5), interpolation="nearest")
+    return ax
+
+
 def filters(weights: np.ndarray, ax: Axes | None = None) -> Axes:
     """`weights` is (maps, channels, size, size). Three channels are drawn in colour."""
     maps, channels, size, _ = weights.shape

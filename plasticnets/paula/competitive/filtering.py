@@ -1,22 +1,27 @@
-"""The default preset's maps on the fused CPU driver, one row of the image at a time."""
+"""A layer of maps on the fused CPU driver, one row of its grid at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from plasticnets.compiled import kernel
 from plasticnets.paula.competitive.currents import (
-    BRIGHTNESS_MAPS,
-    Maps,
+    BYTE_UNIT,
+    LARGEST_BYTE,
+    Bank,
     brightness_levels,
+    byte_gain,
+    in_bytes,
     level,
 )
 from plasticnets.paula.competitive.layer import contrast_gain, standardised
 from plasticnets.paula.competitive.pooling import make_pooler, pool_row
-from plasticnets.paula.simd.lanes import ALL, ONE, WIDTH, Lanes, grouped, room
+from plasticnets.paula.equations import real, where
+from plasticnets.paula.simd.lanes import ALL, ONE, WIDTH, Lanes, grouped
+from plasticnets.paula.simd.products import BYTES_A_WORD, in_blocks, multiply, pack, room_for_sums
 
-ON, OFF, GAIN = range(3)
+SUM, MEAN_SQUARE, GAIN = range(3)
+_BIAS = 128  # on each weight, since the processor wants one factor unsigned
 
 
 class Scan(NamedTuple):
@@ -24,65 +29,104 @@ class Scan(NamedTuple):
 
     padded: Any  # (channels, height, width), standardised
     pixels: Any  # the same, flattened
+    words: Any  # the same in a deep layer, four channels to a word
     offsets: Any  # (patch size,): from a place to each pixel of its patch
-    survey: Any  # (3, places): the two brightness levels, and the contrast gain, or 0 where the patch is flat
-    active: Any  # room for the columns of a row that are not flat
-    currents: Any  # (width, maps): room for their currents
+    blocks: Any  # the filters
+    per_unit: Any  # what the weights of a deep layer were multiplied by to fill a byte
+    survey: Any  # (3, places), of each patch. The gain is 0 where it is flat
+    active: Any  # room for the places of a row that are not flat
+    currents: Any  # (columns, filters): room for their currents
 
 
 @kernel(allocates=True)
-def make_scan(maps: Maps, height: int, width: int) -> Scan:
-    size, (taps, count) = maps.kernel_size, maps.filters.shape
+def make_scan(bank: Bank, height: int, width: int) -> Scan:
+    size, taps = bank.kernel_size, len(bank.filters)
     padded = np.ones((taps // size**2, height + size - 1, width + size - 1), np.float32)
     offsets = np.empty(taps, np.uint64)
     for tap in range(taps):
         offsets[tap] = (tap // size**2 * padded.shape[1] + tap // size % size) * padded.shape[2] + tap % size
+    per_unit = real(LARGEST_BYTE) / _largest(bank.filters.reshape(-1)) if bank.deep else real(1)
+    blocks = in_blocks(_packed(bank.filters, size * size, per_unit) if bank.deep else bank.filters)
     survey = np.empty((3, (height - 1) * padded.shape[2] + width), np.float32)
-    return Scan(padded, padded.ravel(), offsets, survey, np.empty(width, np.uint32), room(width, count))
+    words, active = np.empty(padded.size // BYTES_A_WORD, np.int32), np.empty(width, np.uint64)
+    return Scan(padded, padded.ravel(), words, offsets, blocks, per_unit, survey, active, room_for_sums(width, blocks))
+
+
+@kernel()
+def _largest(values: np.ndarray) -> np.float32:
+    """Of their sizes, whose bits have the same order and are quicker to compare."""
+    bits, most = values.view(np.int32), np.int32(0)
+    for index in range(len(bits)):
+        most = max(most, np.int32(bits[index] & 0x7FFFFFFF))
+    return max(np.int32(most).view(np.float32), real(1e-30))
+
+
+@kernel(allocates=True)
+def _packed(filters: np.ndarray, area: int, per_unit: float) -> np.ndarray:
+    words = np.empty((len(filters) // BYTES_A_WORD, filters.shape[1]), np.int32)
+    rows = np.empty((BYTES_A_WORD, filters.shape[1]), np.float32)
+    for tap in range(len(words)):
+        for byte in range(BYTES_A_WORD):
+            source, target = filters[(tap // area * BYTES_A_WORD + byte) * area + tap % area], rows[byte]
+            for index in range(len(source)):
+                target[index] = in_bytes(source[index], per_unit) + real(_BIAS)
+        pack(rows, words[tap])
+    return words.view(np.float32)
 
 
 @kernel(allocates=True)
 def count_spikes(
-    start: int, stop: int, halted: np.ndarray, parts: tuple, images: np.ndarray, table: np.ndarray, out: np.ndarray
+    start: int, stop: int, halted: np.ndarray, parts: tuple, images: np.ndarray, steps: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out` (batch, features) gets the pooled sums of each neuron's entry in `table`."""
-    maps = Maps(*parts)
-    height, width, depth = images.shape[2], images.shape[3], maps.filters.shape[1] + BRIGHTNESS_MAPS
-    scan, row = make_scan(maps, height, width), np.empty((width, depth), np.float32)
-    pooler = make_pooler(maps.row_pools, maps.column_pools, depth)
+    """`out` (batch, features) gets the pooled sums of each neuron's count, as `steps` give it for its level."""
+    bank = Bank(*parts)
+    rows, columns = bank.row_pools.shape[1], bank.column_pools.shape[1]
+    depth = out.shape[1] // (len(bank.row_pools) * len(bank.column_pools))
+    scan, row = make_scan(bank, images.shape[2], images.shape[3]), np.empty((columns, depth), np.float32)
+    pooler = make_pooler(bank.row_pools, bank.column_pools, depth)
     for sample in range(start, stop):
-        look(maps, images[sample], scan)
+        look(bank, images[sample], scan)
         out[sample] = 0
-        for y in range(height):
+        for y in range(rows):
             if halted[0]:
                 return
-            respond(maps, scan, y, table, row)
+            respond(bank, scan, y, steps, row)
             pool_row(pooler, y, row, out[sample])
 
 
-@kernel()
-def look(maps: Maps, image: np.ndarray, scan: Scan) -> None:
-    _standardise(maps, image, scan.padded)
-    on, off, gains, taps = scan.survey[ON], scan.survey[OFF], scan.survey[GAIN], np.float32(len(scan.offsets))
-    sums, squares = on, off
+@kernel(inline=False)
+def look(bank: Bank, image: np.ndarray, scan: Scan) -> None:
+    _standardise(bank, image, scan.padded)
+    pixels, area = scan.pixels, scan.padded[0].size
+    if bank.deep:
+        for at in range(len(pixels)):
+            pixels[at] = in_bytes(pixels[at], real(1 / BYTE_UNIT))
+        for first in range(0, len(scan.words), area):
+            at = first * BYTES_A_WORD
+            planes = pixels[at:], pixels[at + area :], pixels[at + 2 * area :], pixels[at + 3 * area :]
+            pack(planes, scan.words[first : first + area])
+    sums, squares, gains = scan.survey[SUM], scan.survey[MEAN_SQUARE], scan.survey[GAIN]
     sums[:] = squares[:] = 0
     for offset in scan.offsets:
-        shifted = scan.pixels[offset:]
+        shifted = pixels[offset:]
         for place in range(len(sums)):
             sums[place] += shifted[place]
             squares[place] += shifted[place] * shifted[place]
+    taps = real(len(scan.offsets))
     for place in range(len(sums)):
-        mean = sums[place] / taps
-        gains[place] = contrast_gain(mean, squares[place] / taps, maps.kernel_size > 1)
-        on[place], off[place] = brightness_levels(mean)
+        squares[place] /= taps
+        if bank.deep:
+            gains[place] = byte_gain(squares[place], scan.per_unit)
+        else:
+            gains[place] = contrast_gain(sums[place] / taps, squares[place], bank.kernel_size > 1)
 
 
 @kernel()
-def _standardise(maps: Maps, image: np.ndarray, padded: np.ndarray) -> None:
+def _standardise(bank: Bank, image: np.ndarray, padded: np.ndarray) -> None:
     channels, height, width = image.shape
-    margin = (maps.kernel_size - 1) // 2
+    margin = (bank.kernel_size - 1) // 2
     for channel in range(channels):
-        centre, scale = maps.scaling[0, channel], maps.scaling[1, channel]
+        centre, scale = bank.scaling[0, channel], bank.scaling[1, channel]
         for y in range(padded.shape[1]):
             source, target = image[channel, min(max(y - margin, 0), height - 1)], padded[channel, y]
             inner = target[margin:]
@@ -91,75 +135,66 @@ def _standardise(maps: Maps, image: np.ndarray, padded: np.ndarray) -> None:
             target[:margin], target[margin + width :] = inner[0], inner[width - 1]
 
 
-@kernel()
-def respond(maps: Maps, scan: Scan, y: int, table: np.ndarray, out: np.ndarray) -> None:
-    """`out` (width, maps + 2) gets the levels of row `y` or, unless `table` is empty, their entries in it.
-
-    It works in short passes, within which no place waits for another.
-    """
-    count, first, found = maps.filters.shape[1], y * scan.padded.shape[2], 0
-    whole, gains = count // WIDTH * WIDTH, scan.survey[GAIN, first:]
+@kernel(inline=False)
+def respond(bank: Bank, scan: Scan, y: int, steps: np.ndarray, out: np.ndarray) -> None:
+    """`out` (columns, maps and brightness maps) gets the levels of row `y` or, if there are `steps`, their counts."""
+    count, first, found = bank.filters.shape[1], y * bank.stride * scan.padded.shape[2], 0
     for x in range(len(out)):
-        entries = out[x]
-        for row in (ON, OFF):
-            entries[count + row] = _entry(table, scan.survey[row, first + x])
-        if gains[x]:
-            scan.active[found] = x
+        place = first + x * bank.stride
+        if not bank.deep:
+            on, off = brightness_levels(scan.survey[SUM, place] / real(len(scan.offsets)))
+            out[x, bank.maps], out[x, bank.maps + 1] = _counted(steps, on), _counted(steps, off)
+        if scan.survey[GAIN, place]:
+            scan.active[found] = place
             found += 1
         else:
-            entries[:count] = 0
-    for x in scan.active[:found]:
-        _filter(maps.filters, scan.pixels[first + x :], scan.offsets, scan.currents[x], 0, ALL)
-        if whole < count:
-            _filter(maps.filters, scan.pixels[first + x :], scan.offsets, scan.currents[x], whole, ONE)
-    for x in scan.active[:found]:
-        currents, entries = scan.currents[x], out[x]
-        inhibition = np.float32(maps.inhibition) * _mean_positive(currents)
-        _to_levels(currents, inhibition, gains[x], entries, ALL)
-        _to_levels(currents[whole:], inhibition, gains[x], entries[whole:], ONE)
-    for x in scan.active[: found if len(table) else 0]:
-        entries = out[x]
-        for index in range(count):
-            entries[index] = _entry(table, entries[index])
+            out[x, : bank.maps] = 0
+    active = scan.active[:found]
+    if bank.deep:
+        multiply(scan.blocks, scan.words, scan.offsets[: scan.blocks.shape[1]], active, scan.currents)
+    else:
+        multiply(scan.blocks, scan.pixels, scan.offsets, active, scan.currents)
+    for index in range(found):
+        place, currents = np.int32(active[index]), scan.currents[index, :count]
+        entries, bias = out[np.int32(place - first) // np.int32(bank.stride)], real(_BIAS) * scan.survey[SUM, place]
+        for at in range(count if bank.deep else 0):
+            currents[at] -= bias
+        opposed = currents[: bank.maps - count]
+        inhibition = real(bank.inhibition) * ((_positive(currents, 1) + _positive(opposed, -1)) / real(bank.maps))
+        _fill(currents, real(1), inhibition, scan.survey[GAIN, place], steps, entries)
+        _fill(opposed, real(-1), inhibition, scan.survey[GAIN, place], steps, entries[count:])
 
 
 @kernel()
-def _entry(table: np.ndarray, level: float) -> float:
-    return table[uint64(np.int32(level))] if len(table) else level
-
-
-@kernel(fastmath={"contract"})
-def _filter(
-    filters: np.ndarray, pixels: np.ndarray, offsets: np.ndarray, currents: np.ndarray, first: int, lanes: Lanes
+def _fill(
+    currents: np.ndarray, sign: float, inhibition: float, gain: float, steps: np.ndarray, out: np.ndarray
 ) -> None:
-    """Five taps at a time, so that the sums make fewer trips through memory."""
-    whole, sums = len(offsets) // 5 * 5, grouped(currents, lanes)
-    indices = range(uint64(first), uint64(len(sums)))
-    for index in indices:
-        sums[index] = 0
-    for tap in range(0, whole, 5):
-        at = offsets[tap:]
-        a, b, c, d, e = pixels[at[0]], pixels[at[1]], pixels[at[2]], pixels[at[3]], pixels[at[4]]
-        f, g, h = grouped(filters[tap], lanes), grouped(filters[tap + 1], lanes), grouped(filters[tap + 2], lanes)
-        i, j = grouped(filters[tap + 3], lanes), grouped(filters[tap + 4], lanes)
-        for index in indices:
-            sums[index] += a * f[index] + b * g[index] + c * h[index] + d * i[index] + e * j[index]
-    for tap in range(whole, len(offsets)):
-        a, f = pixels[offsets[tap]], grouped(filters[tap], lanes)
-        for index in indices:
-            sums[index] += a * f[index]
+    whole = len(currents) // WIDTH * WIDTH
+    _fill_lanes(currents, sign, inhibition, gain, steps, out, ALL)
+    _fill_lanes(currents[whole:], sign, inhibition, gain, steps, out[whole:], ONE)
 
 
 @kernel()
-def _to_levels(currents: np.ndarray, inhibition: Any, gain: float, out: np.ndarray, lanes: Lanes) -> None:
+def _fill_lanes(
+    currents: np.ndarray, sign: Any, inhibition: Any, gain: float, steps: np.ndarray, out: np.ndarray, lanes: Lanes
+) -> None:
     currents, out = grouped(currents, lanes), grouped(out, lanes)
     for index in range(len(currents)):
-        out[index] = level((currents[index] - inhibition) * gain)
+        out[index] = _counted(steps, level((sign * currents[index] - inhibition) * gain))
+
+
+@kernel()
+def _counted(steps: np.ndarray, levels: Any) -> Any:
+    """`steps` are rows of a level and the count from there on. They are few, so comparing beats looking up."""
+    counts = levels
+    for step in range(len(steps)):
+        counts = where(levels >= steps[step, 0], steps[step, 1], counts)
+    return counts
 
 
 @kernel(fastmath=True)
-def _mean_positive(currents: np.ndarray) -> np.float32:
+def _positive(currents: np.ndarray, sign: int) -> np.float32:
     total = np.float32(0)
     for index in range(len(currents)):
-        total += max(currents[index], np.float32(0))
-    return total / np.float32(len(currents))
+        total += max(real(sign) * currents[index], np.float32(0))
+    return total

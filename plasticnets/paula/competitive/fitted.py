@@ -17,6 +17,11 @@ from plasticnets.paula.values import Extent, exact, origin_of, without_outliers
 _THREAD_POOLS = ThreadpoolController()  # finding them takes milliseconds
 
 
+def one_blas_thread() -> Any:
+    """For the same sums whatever the thread count."""
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")
+
+
 class Fitted(Driven):
     signals, signed = SIGNALS, True
     positive: tuple[str, ...]  # the learned arrays by which it divides
@@ -57,8 +62,10 @@ class Fitted(Driven):
         old = self._unlearned()
         old = old if afresh else old._make(self.tensors[name].cpu().numpy() for name in old._fields)
         rng = np.random.default_rng([self.seed, 0 if afresh else self.seen, 1])
-        with _THREAD_POOLS.limit(limits=1, user_api="blas"):  # the same sums whatever the thread count
-            learned = self._learned(old, batches, rng)
+        with one_blas_thread():
+            self.update(self._learned(old, batches, rng))
+
+    def update(self, learned: dict[str, Any]) -> None:
         for name, array in learned.items():
             self.tensors[name].copy_(torch.as_tensor(array))
 
@@ -82,6 +89,9 @@ class Fitted(Driven):
         return (exact(inputs).unflatten(-1, (len(origin), -1)) - origin[:, None]).flatten(-2)
 
     def _resting(self, batch: int) -> Any:
-        """The state before the first tick, for the torch driver."""
+        return self.resting(batch)
+
+    def resting(self, batch: int) -> Any:
+        """The state before the first tick, as tensors."""
         parts = [torch.from_numpy(part).to(self.device) for part in self._at_rest()]
         return self.state_type(*[part.repeat_interleave(batch, 0) for part in parts])

@@ -15,8 +15,14 @@ from plasticnets.paula.simd.threads import in_parallel
 FLAT = 1e-4  # a patch with less variance drives no filter
 _HOMEOSTASIS = 0.002
 _FLOOR = 0.1  # of the mean variance: fainter directions are not amplified in full
-# A larger patch is mostly noise, so only its leading directions are kept, half evened out. Chosen on held-out digits.
-_WHITENED, _LEADING, _LEADING_POWER = 96, 40, -0.25
+_WHITENED = 96  # a larger patch is mostly noise, so only its leading directions are kept
+
+
+class Leading(NamedTuple):
+    """Which directions of a large patch are kept, and the power of their variance by which they are scaled."""
+
+    directions: int = 40  # for vectors, chosen on held-out digits
+    power: float = -0.25
 
 
 @equation
@@ -65,7 +71,13 @@ def random_weights(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarr
 
 
 def compete(
-    old: Competition, patches: np.ndarray, share: float, eta: float, presentations: int, paired: bool = False
+    old: Competition,
+    patches: np.ndarray,
+    share: float,
+    eta: float,
+    presentations: int,
+    paired: bool = False,
+    leading: Leading = Leading(),  # noqa: B008
 ) -> tuple[Competition, np.ndarray]:
     """Show each group `presentations` of these patches, which are a `share` of all so far.
 
@@ -73,27 +85,36 @@ def compete(
     Also returns the filters, (groups, patch size, neurons), with the whitening and the thresholds folded in.
     """
     covariance = blend(old.covariance, patches.T @ patches / len(patches), share)
-    whitening = _whitening(covariance)
-    weights, thresholds = old.weights.mT.copy(), old.thresholds.copy()
+    if len(covariance) <= _WHITENED:
+        axes, whitening, weights = None, _whitening(covariance), old.weights.mT.copy()
+    else:
+        axes, variances = leading_directions(covariance, leading.directions)
+        gains = (variances + _FLOOR * variances.mean() + 1e-30) ** leading.power
+        whitening = axes * (gains / np.sqrt(max(variances @ gains**2, 1e-30))).astype(np.float32)
+        weights = axes.T @ old.weights.mT
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True).clip(min=1e-30)
+    thresholds = old.thresholds.copy()
     arguments = patches @ whitening, weights, thresholds, np.float32(eta), presentations, paired
     in_parallel(_take_turns, len(weights), presentations * weights[0].size, *arguments)
-    return Competition(covariance, weights.mT, thresholds), whitening @ weights / thresholds[:, None]
+    kept = weights if axes is None else axes @ weights
+    return Competition(covariance, kept.mT, thresholds), whitening @ weights / thresholds[:, None]
 
 
 def _whitening(covariance: np.ndarray) -> np.ndarray:
-    """It evens out the leading directions, and leaves patches with a mean square length of about 1."""
+    """It evens out all directions, and leaves patches with a mean square length of about 1."""
     size, total = len(covariance), max(np.trace(covariance, dtype=np.float64), 1e-30)
-    if size <= _WHITENED:
-        variances, axes = np.linalg.eigh(covariance.astype(np.float64))
-        gains = (np.maximum(variances, 0) + _FLOOR * total / size) ** -0.5
-        return ((axes * gains) @ axes.T / np.sqrt(max(variances @ gains**2, 1e-30))).astype(np.float32)
-    basis = np.random.default_rng(0).standard_normal((size, _LEADING), np.float32)
+    variances, axes = np.linalg.eigh(covariance.astype(np.float64))
+    gains = (np.maximum(variances, 0) + _FLOOR * total / size) ** -0.5
+    return ((axes * gains) @ axes.T / np.sqrt(max(variances @ gains**2, 1e-30))).astype(np.float32)
+
+
+def leading_directions(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` axes, as columns, and the variance along each."""
+    basis = np.random.default_rng(0).standard_normal((len(covariance), count), np.float32)
     for _ in range(4):  # subspace iteration, since all directions of a wide vector would take many seconds
         basis = np.linalg.qr(covariance @ basis).Q
     variances, axes = np.linalg.eigh((basis.T @ covariance @ basis).astype(np.float64))
-    gains = (np.maximum(variances, 0) + _FLOOR * variances.mean()) ** _LEADING_POWER
-    axes = (basis @ axes).astype(np.float32)
-    return (axes * (gains / np.sqrt(variances @ gains**2)).astype(np.float32)) @ axes.T
+    return (basis @ axes).astype(np.float32), np.maximum(variances, 0)
 
 
 @kernel(allocates=True, fastmath=True)

@@ -16,10 +16,11 @@ from plasticnets.paula.competitive.layer import (
     random_weights,
     scale_of,
 )
+from plasticnets.paula.competitive.plans import Plan
 
 PATCHES = 100_000  # learning needs no more, however much data there is
 _PATCH_VALUES = 20_000_000
-_PATCHES_AN_IMAGE = 64
+_PATCHES_AN_IMAGE, _PIXELS_A_PATCH = 64, 16  # the latter in a larger image
 _FEWEST_PATCHES = 1000
 _FARTHEST = 2  # scales from the mean, for any value of a vector
 _TYPICAL_CURRENT = 1.6  # root mean square, in thresholds
@@ -32,7 +33,7 @@ class Learned(NamedTuple):
     weights: np.ndarray  # (maps, patch size): unit vectors among whitened patches
     thresholds: np.ndarray  # (maps,)
     power: np.ndarray  # (): mean square of the inhibited currents
-    scaling: np.ndarray  # these two follow from the rest; see `Maps`
+    scaling: np.ndarray  # these two follow from the rest; see `Bank`
     filters: np.ndarray
 
 
@@ -44,47 +45,61 @@ def unlearned(channels: int, patch_size: int, maps: int, rng: np.random.Generato
     )
 
 
-def sample_patches(batches: Iterable[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
+class Reservoir:
+    """A uniform sample of a stream: the items with the lowest random keys. None from `cutoff` up can join it."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.cutoff = capacity, 1.0
+        self._keys: list[np.ndarray] = []
+        self._items: list[np.ndarray] = []
+
+    def add(self, keys: np.ndarray, items: np.ndarray) -> None:
+        self._keys.append(keys)
+        self._items.append(items)
+        if sum(map(len, self._keys)) > 1.5 * self.capacity or len(self._keys) > 1000:
+            self.sample()
+
+    def sample(self) -> np.ndarray:
+        """In random order."""
+        if not sum(map(len, self._keys)):
+            raise ValueError("there is no data to fit")
+        keys, self._items = np.concatenate(self._keys), [np.concatenate(self._items)]
+        order = np.argsort(keys)[: self.capacity]
+        self._keys, self._items = [keys[order]], [self._items[0][order]]
+        self.cutoff = keys[order[-1]] if len(order) == self.capacity else 1.0
+        return self._items[0]
+
+
+def sample_patches(batches: Iterable[np.ndarray], plan: Plan, rng: np.random.Generator) -> np.ndarray:
     """A uniform sample in random order, (patches, channels, size, size). How the images are batched does not matter."""
-    keys: list[np.ndarray] = []
-    patches: list[np.ndarray] = []
-    cutoff, reach = 1.0, np.arange(size) - (size - 1) // 2
-
-    def shrink() -> None:
-        order = np.argsort(np.concatenate(keys))[:capacity]
-        keys[:], patches[:] = [np.concatenate(keys)[order]], [np.concatenate(patches)[order]]
-
+    (channels, height, width), size = plan.image_shape, plan.kernel_size
+    reservoir, reach = Reservoir(min(PATCHES, _PATCH_VALUES // (channels * size**2))), np.arange(size) - (size - 1) // 2
+    each = min(max(_PATCHES_AN_IMAGE, height * width // _PIXELS_A_PATCH), height * width)
     for images in batches:
-        count, channels, height, width = images.shape
-        capacity = min(PATCHES, _PATCH_VALUES // (channels * size * size))
-        draws = rng.random((count, min(_PATCHES_AN_IMAGE, height * width), 2))
-        image, _ = chosen = np.nonzero(draws[..., 0] < cutoff)
+        draws = rng.random((len(images), each, 2))
+        image, _ = chosen = np.nonzero(draws[..., 0] < reservoir.cutoff)
         key, place = draws[chosen].T
         y, x = np.divmod((place * height * width).astype(int), width)
         rows, columns = np.clip(y[:, None] + reach, 0, height - 1), np.clip(x[:, None] + reach, 0, width - 1)
-        keys.append(key)
-        patches.append(images[image[:, None, None], :, rows[:, :, None], columns[:, None]].transpose(0, 3, 1, 2))
-        if sum(map(len, keys)) > 1.5 * capacity or len(keys) > 1000:
-            shrink()
-            cutoff = keys[0][-1] if len(keys[0]) == capacity else 1.0
-    if not sum(map(len, keys)):
-        raise ValueError("there is no data to fit")
-    shrink()
-    return patches[0]
+        patches = images[image[:, None, None], :, rows[:, :, None], columns[:, None]]
+        reservoir.add(key, patches.transpose(0, 3, 1, 2))
+    return reservoir.sample()
 
 
-def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, presentations: int) -> Learned:
+def learn(old: Learned, patches: np.ndarray, plan: Plan, eta: float, presentations: int) -> Learned:
     """Go on from `old` with these patches, shown again and again until there have been `presentations`."""
-    count, channels, size, _ = patches.shape
+    count, about_mean = len(patches), plan.kernel_size > 1 and not plan.deep
     share = count / (old.patches_seen[0] + count)
     mean, variance = patches.mean((0, 2, 3), np.float64), patches.var((0, 2, 3), np.float64)
     variance = blend(old.moments[1], variance, share) + share * (1 - share) * (mean - old.moments[0]) ** 2
     mean = blend(old.moments[0], mean, share)
     spread = np.sqrt(variance)
-    if size == 1:  # a value that is seldom set would otherwise swamp the rest whenever it is
+    if plan.has_constant:  # a value that is seldom set would otherwise swamp the rest whenever it is
         spread = np.maximum(spread, np.abs(patches[:, :, 0, 0] - mean.astype(np.float32)).max(0) / _FARTHEST)
     scaling = np.stack([mean, scale_of(mean, spread)]).astype(np.float32)
-    rows = _normalise(patches, scaling)
+    rows = prepared(torch.from_numpy(patches), torch.from_numpy(scaling), plan.has_constant).flatten(1).numpy()
+    rows = normalised(rows, about_mean)
+    rows = rows[rows.any(axis=1)]
     seen = old.patches_seen + (count, len(rows))
     learned = old._replace(patches_seen=seen, moments=np.array([mean, variance], np.float32), scaling=scaling)
     if not len(rows):
@@ -92,13 +107,14 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
             return learned
         # Nothing had contrast yet, so the filters are scaled for noise.
         noise = np.random.default_rng(0).standard_normal((_FEWEST_PATCHES, *patches.shape[1:]), np.float32)
-        return learned._replace(filters=learn(learned._replace(patches_seen=0 * seen), noise, 0, inhibition, 0).filters)
+        return learned._replace(filters=learn(learned._replace(patches_seen=0 * seen), noise, plan, 0, 0).filters)
 
     share, known = len(rows) / seen[1], Competition(old.covariance, old.weights[None], old.thresholds[None])
-    known, (filters,) = compete(known, rows, share, eta, max(presentations, len(rows)))
-    if size > 1:
+    presentations, paired = max(presentations, len(rows)), plan.maps > plan.filters
+    known, (filters,) = compete(known, rows, share, eta, presentations, paired, plan.leading)
+    if about_mean:
         filters -= filters.mean(axis=0)
-    currents = inhibited(rows[:4096] @ filters, inhibition, 1)
+    currents = inhibited(rows[:4096] @ np.hstack([filters, -filters])[:, : plan.maps], plan.inhibition, 1)
     power = blend(old.power, np.square(np.maximum(currents, 0)).mean(), share)
     filters *= _TYPICAL_CURRENT / np.sqrt(np.maximum(power, 1e-12))
     return learned._replace(
@@ -108,11 +124,3 @@ def learn(old: Learned, patches: np.ndarray, eta: float, inhibition: float, pres
         power=power,
         filters=filters,
     )
-
-
-def _normalise(patches: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    """Those patches that have contrast, flattened, as the filters meet them."""
-    size = patches.shape[-1]
-    rows = prepared(torch.from_numpy(patches), torch.from_numpy(scaling), size).flatten(1).numpy()
-    rows = normalised(rows, size > 1)
-    return rows[rows.any(axis=1)]

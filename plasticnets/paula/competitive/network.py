@@ -1,61 +1,64 @@
 """The default network for images and vectors: maps of PAULA somas that inhibit each other."""
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from plasticnets import checks
 from plasticnets.paula import equations as eq
+from plasticnets.paula.chunks import CHUNK_VALUES
 from plasticnets.paula.competitive import learning, tick
-from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS, LEVELS, STEPS_A_THRESHOLD, Maps, levels_of
+from plasticnets.paula.competitive.currents import LEVELS, STEPS_A_THRESHOLD, Bank, levels_of
 from plasticnets.paula.competitive.filtering import count_spikes
 from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.learning import Learned
+from plasticnets.paula.competitive.plans import Plan
 from plasticnets.paula.competitive.pooling import pooled, pools, to_features
 from plasticnets.paula.competitive.tick import MapState
-from plasticnets.paula.drivers import CHUNK_VALUES, Driven, Recording, driver_of
+from plasticnets.paula.drivers import Driven, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.simd.threads import in_parallel
 from plasticnets.paula.values import Extent, exact
 
-MAX_PATCH_SIZE = 4096
 _MOST_FRAMES = 8192
+
+
+def _counts_of(bank: Bank, table: Tensor, images: Tensor) -> Tensor:
+    return pooled(bank.row_pools, bank.column_pools, table[levels_of(bank, images).int()])
 
 
 class CompetitiveNetwork(Fitted):
     state_type, positive = MapState, ("thresholds",)
-    viewed = *Maps._fields[:4], "counts"
+    viewed = *Bank._fields[:4], "counts"
 
-    def __init__(self, settings: DefaultSettings, input_shape: tuple[int, ...], seed: int) -> None:
-        self.image_shape = (*input_shape, 1, 1) if len(input_shape) == 1 else (1, *input_shape)[-3:]
-        channels, height, width = self.image_shape
-        self.kernel_size = settings.kernel_size if height * width > 1 else 1
-        self.maps = settings.maps or (64 if self.kernel_size > 1 else 512)
-        checks.integer("the size of a vector or a patch", channels * self.kernel_size**2, 1, MAX_PATCH_SIZE)
-        super().__init__(settings, input_shape, channels, seed)
-        rows, columns = pools(height, settings.pooled_size), pools(width, settings.pooled_size)
-        self.pooled_shape = (len(rows), len(columns), self.maps + BRIGHTNESS_MAPS)
-        self.neurons, self.out_features = height * width * self.pooled_shape[2], math.prod(self.pooled_shape)
-        self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (settings.ticks, self.out_features)]
-        self.tick_cost, self.torch_values = self.neurons, self.neurons + settings.ticks * self.out_features
+    def __init__(self, settings: DefaultSettings, plan: Plan, seed: int) -> None:
+        self.plan, self.plans, (channels, *sides) = plan, [plan], plan.image_shape
+        super().__init__(settings, plan.image_shape if math.prod(sides) > 1 else (channels,), channels, seed)
+        rows, columns = (pools(side, count, plan.overlap) for side, count in zip(plan.grid, plan.pools, strict=True))
+        self.neurons, self.out_features = math.prod(plan.grid) * plan.pooled_shape[2], math.prod(plan.pooled_shape)
+        self.state_shapes = [(self.neurons,), (self.neurons,), (2,), (plan.span, self.out_features)]
+        self.tick_cost, self.torch_values = self.neurons, self.neurons + plan.span * self.out_features
         self.pool_area = float(rows[0].sum() * columns[0].sum())
+        self.state_dtypes = *Driven.state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
         self.keep({"row_pools": rows, "column_pools": columns, "counts": self._count_spikes()}, persistent=False)
 
+    @property
+    def first(self) -> Self:
+        return self
+
     def _unlearned(self) -> Learned:
-        channels = self.image_shape[0]
-        patch_size = channels * self.kernel_size**2 + (self.kernel_size == 1)
-        return learning.unlearned(channels, patch_size, self.maps, np.random.default_rng(self.seed))
+        plan, channels = self.plan, self.plan.image_shape[0]
+        patch_size = channels * plan.kernel_size**2 + plan.has_constant
+        return learning.unlearned(channels, patch_size, plan.filters, np.random.default_rng(self.seed))
 
     def _count_spikes(self) -> np.ndarray:
         """The spikes in a presentation for each level of constant current."""
         current = torch.arange(LEVELS, dtype=torch.float32, device="cpu") / STEPS_A_THRESHOLD
         potential, since, counts = 0 * current, 0 * current + eq.NEVER, 0 * current
-        for _ in range(self.settings.ticks):
+        for _ in range(self.plan.span):
             potential, since = eq.soma(potential, since, current, 1.0, 1.0, self.constants)
             counts += eq.spike(since)
         return counts.numpy()
@@ -67,26 +70,23 @@ class CompetitiveNetwork(Fitted):
 
     def _learned(self, old: Learned, batches: Iterable[Tensor], rng: np.random.Generator) -> dict[str, Any]:
         first = not old.patches_seen[0]
-        patches = learning.sample_patches(self._images(batches, first), self.kernel_size, rng)
-        patches, surveyed = self._surveyed(patches, first)
+        patches = learning.sample_patches(self.images(batches, first), self.plan, rng)
+        patches, surveyed = (patches, {}) if self.plan.deep else self._surveyed(patches, first)
+        if not (surveyed or self.plan.deep):
+            return {}
         presentations = min(learning.PATCHES // 2, 200 * len(patches)) if first else 0
-        recipe = self.constants.eta, self.settings.inhibition, presentations
-        return surveyed and surveyed | learning.learn(old, patches, *recipe)._asdict()
+        return surveyed | learning.learn(old, patches, self.plan, self.constants.eta, presentations)._asdict()
 
-    def _images(self, batches: Iterable[Tensor], first: bool) -> Iterator[np.ndarray]:
+    def images(self, batches: Iterable[Tensor], first: bool) -> Iterator[np.ndarray]:
         """In chunks, so that a long series needs no more memory than a short one."""
         for batch in batches:
             for chunk in batch.flatten(0, 1).split(min(_MOST_FRAMES, 1 + CHUNK_VALUES // batch.shape[2])):
                 chunk = exact(chunk.cpu() if first else self.rescaled(chunk.cpu()))
-                yield chunk.numpy().reshape(-1, *self.image_shape)
+                yield chunk.numpy().reshape(-1, *self.plan.image_shape)
 
-    def _maps(self, parts: dict[str, Any]) -> Maps:
-        arrays = [parts[name] for name in Maps._fields[:4]]
-        return Maps(*arrays, self.kernel_size, float(self.settings.inhibition))  # type: ignore[call-arg]
-
-    @functools.cached_property
-    def state_dtypes(self) -> tuple[torch.dtype, ...]:  # type: ignore[override]
-        return *Driven.state_dtypes[:3], torch.uint8 if self.pool_area < 256 else torch.float32
+    def _bank(self, parts: dict[str, Any]) -> Bank:
+        plan, arrays = self.plan, [parts[name] for name in Bank._fields[:4]]
+        return Bank._make([*arrays, plan.kernel_size, plan.stride, plan.maps, float(plan.inhibition), plan.deep])
 
     def _at_rest(self) -> MapState:
         state = self._zero_state()
@@ -94,23 +94,28 @@ class CompetitiveNetwork(Fitted):
         return state
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[tuple, np.ndarray]:
-        return tuple(self._maps(arrays)), arrays["counts"]
+        levels = np.flatnonzero(np.diff(arrays["counts"], prepend=-1))
+        return tuple(self._bank(arrays)), np.column_stack([levels, arrays["counts"][levels]]).astype(np.float32)
 
-    def _pooled(self, values: Tensor) -> Tensor:
-        by_place = values.view(len(values), *self.image_shape[1:], self.pooled_shape[2])
-        return pooled(self.tensors["row_pools"], self.tensors["column_pools"], by_place)
-
-    def _count(self, inputs: Tensor) -> Tensor:
+    def count(self, inputs: Tensor) -> Tensor:
         """The pooled spike counts under constant input, from the table."""
-        images = inputs.reshape(-1, *self.image_shape)
+        self._check_fitted()
+        images = inputs.reshape(-1, *self.plan.image_shape)
         if not self.is_fused(inputs):
             with torch.autocast(inputs.device.type, enabled=False):
-                return self._pooled(self.tensors["counts"][levels_of(self._maps(self.tensors), images).long()])
-        maps, table = self.fused()
+                return _counts_of(self._bank(self.tensors), self.tensors["counts"], images)
+        bank, steps = self.fused()
         pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
-        cost = self.neurons * self.tensors["filters"].shape[0] // 8
-        in_parallel(count_spikes, len(out), cost, maps, pixels, table, out)
+        cost = self.neurons * self.tensors["filters"].shape[0] // (64 if self.plan.deep else 8)
+        in_parallel(count_spikes, len(out), cost, bank, pixels, steps, out)
         return torch.from_numpy(out)
+
+    def as_maps(self, counts: Tensor) -> Tensor:
+        """(batch, maps, rows, columns), without the brightness maps."""
+        return self.finished(counts).unflatten(1, self.plan.pooled_shape)[..., : self.plan.maps].movedim(3, 1)
+
+    def maps_of(self, inputs: Tensor) -> list[Tensor]:
+        return [self.as_maps(self.count(inputs))]
 
     def finished(self, counts: Tensor) -> Tensor:
         return to_features(counts, self.pool_area, self.is_fused(counts))
@@ -120,11 +125,11 @@ class CompetitiveNetwork(Fitted):
     ) -> tuple[dict[str, Tensor], Any]:
         """Its features and summary are pooled spike counts until they are `finished`."""
         self._check_fitted()
-        span = self.settings.ticks
-        if record == ("summary",) and inputs.shape[1] == 1 and ticks == span:
-            return {"summary": self._count(inputs)}, None
+        span = self.plan.span
+        if record == ("summary",) and inputs.shape[1] == 1 and ticks == span and not carry:
+            return {"summary": self.count(inputs)}, None
         if self.is_fused(inputs):
-            images = inputs.numpy().reshape(*inputs.shape[:2], *self.image_shape)
+            images = inputs.numpy().reshape(*inputs.shape[:2], *self.plan.image_shape)
             traces, state = self.drive(tick.simulate, images, modulators, ticks, state, record, carry)
         else:
             with torch.autocast(inputs.device.type, enabled=False):
@@ -137,17 +142,18 @@ class CompetitiveNetwork(Fitted):
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
     ) -> tuple[dict[str, Tensor], MapState]:
         """The torch driver."""
-        batch, span, maps = len(inputs), self.settings.ticks, self._maps(self.tensors)
-        state = state or self._resting(batch)
+        batch, span, bank = len(inputs), self.plan.span, self._bank(self.tensors)
+        state = state or self.resting(batch)
         step, modulators = driver_of(tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording = Recording(self, record, batch, ticks)
         recent, counts = state.recent.clone(), state.recent.sum(1, dtype=torch.float32)
         state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
         for now in range(ticks):
             if now < inputs.shape[1]:
-                current = levels_of(maps, inputs[:, now].reshape(-1, *self.image_shape)).flatten(1) / STEPS_A_THRESHOLD
+                levels = levels_of(bank, inputs[:, now].reshape(-1, *self.plan.image_shape))
+                current = levels.flatten(1) / STEPS_A_THRESHOLD
             state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
-            spikes = self._pooled(signals[0])
+            spikes = pooled(bank.row_pools, bank.column_pools, signals[0].view(levels.shape))
             counts += spikes - recent[:, now % span]
             recent[:, now % span] = spikes
             total += spikes

@@ -10,21 +10,24 @@ from numba import uint64
 from torch import Tensor
 
 from plasticnets.compiled import kernel
+from plasticnets.paula.competitive.currents import without_tf32
 from plasticnets.paula.simd.lanes import ALL, ONE, WIDTH, Lanes, grouped
 
 
-def pools(length: int, count: int) -> np.ndarray:
+def pools(length: int, count: int, overlap: float) -> np.ndarray:
     """Evenly spaced, overlapping runs of equal length: (pools, length), 1 where a place belongs to a pool."""
     count = min(count, length)
-    size = length if count == 1 else 1 if count == length else math.ceil(1.25 * length / count)
+    size = length if count == 1 else 1 if count == length else min(length, math.ceil(overlap * length / count))
     offsets = np.arange(length) - np.linspace(0, length - size, count).round()[:, None]
     return ((offsets >= 0) & (offsets < size)).astype(np.float32)
 
 
-def pooled(row_pools: Tensor, column_pools: Tensor, values: Tensor) -> Tensor:
+def pooled(row_pools: Tensor, column_pools: Tensor, values: Tensor, fused: bool = False) -> Tensor:
     """Sums of (batch, height, width, maps) over each pool, flattened."""
+    if fused:
+        return torch.from_numpy(_pool_all(row_pools.numpy(), column_pools.numpy(), values.numpy()))
     rows = (row_pools @ values.flatten(2)).unflatten(2, values.shape[2:])
-    return (column_pools @ rows).flatten(1)
+    return (without_tf32(column_pools) @ without_tf32(rows)).float().flatten(1)
 
 
 def to_features(counts: Tensor, area: float, fused: bool) -> Tensor:
@@ -64,6 +67,16 @@ def make_pooler(row_pools: np.ndarray, column_pools: np.ndarray, maps: int) -> P
         runs[pool, 0], runs[pool, 1] = members.argmax(), members.argmax() + members.sum()
     narrowed = np.empty((len(runs), maps), np.float32)
     return Pooler(row_pools, runs, narrowed, narrowed.ravel())
+
+
+@kernel(allocates=True)
+def _pool_all(row_pools: np.ndarray, column_pools: np.ndarray, values: np.ndarray) -> np.ndarray:
+    pooler = make_pooler(row_pools, column_pools, values.shape[3])
+    sums = np.zeros((len(values), len(row_pools) * len(pooler.flat)), np.float32)
+    for sample in range(len(values)):
+        for y in range(values.shape[1]):
+            pool_row(pooler, y, values[sample, y], sums[sample])
+    return sums
 
 
 @kernel()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
-from plasticnets.paula.competitive.currents import STEPS_A_THRESHOLD, Maps
+from plasticnets.paula.competitive.currents import STEPS_A_THRESHOLD, Bank
 from plasticnets.paula.competitive.filtering import look, make_scan, respond
 from plasticnets.paula.competitive.pooling import add, make_pooler, pool_row
 from plasticnets.paula.equations import Constants
@@ -51,13 +51,14 @@ def simulate(
     totals: np.ndarray,
 ) -> None:
     """Shapes are as in the published network. `counts` gets the pooled spikes of the latest ticks, `totals` of all."""
-    k, maps, before, after = eq.unpack(constants), Maps(*structure), MapState(*old_state), MapState(*new_state)
-    height, width, (_, span, features) = images.shape[3], images.shape[4], before.recent.shape
+    k, bank, before, after = eq.unpack(constants), Bank(*structure), MapState(*old_state), MapState(*new_state)
+    height, width, (_, span, features) = bank.row_pools.shape[1], bank.column_pools.shape[1], before.recent.shape
     depth = before.since.shape[1] // (height * width)
     # A constant input's levels are kept for all ticks. Otherwise a row is used at once, while it is in cache.
     levels = np.empty((height if images.shape[1] < ticks else 1, width, depth), np.float32)
-    scan, no_table, spikes = make_scan(maps, height, width), constants[:0], np.empty((width, depth), np.float32)
-    pooler = make_pooler(maps.row_pools, maps.column_pools, depth)
+    scan, spikes = make_scan(bank, images.shape[3], images.shape[4]), np.empty((width, depth), np.float32)
+    no_steps = np.empty((0, 2), np.float32)
+    pooler = make_pooler(bank.row_pools, bank.column_pools, depth)
     pooled, latest = np.empty(features, np.float32), np.empty(features, np.float32)
     if not len(after.since):  # no state is kept, so all samples use the same room
         rooms = np.empty_like(before.potential[:1]), np.empty_like(before.since[:1])
@@ -75,7 +76,7 @@ def simulate(
             if halted[0]:
                 return
             if now < images.shape[1]:
-                look(maps, images[sample, now], scan)
+                look(bank, images[sample, now], scan)
             bound_0, bound_1 = given[min(now, len(given) - 1)]
             m_0, m_1 = eq.modulator_state(m_0, m_1, bound_0, bound_1, k)
             r = eq.threshold(eq.real(1), m_0, m_1, k.r_0, k.r_1)
@@ -83,7 +84,7 @@ def simulate(
             for y in range(height):
                 row, level = slice(y * spikes.size, (y + 1) * spikes.size), levels[y % len(levels)]
                 if now < images.shape[1]:
-                    respond(maps, scan, y, no_table, level)
+                    respond(bank, scan, y, no_steps, level)
                 rows = last[0][row], last[1][row], level.ravel(), potential[row], since[row], spikes.ravel()
                 _fire(k, r, rows, 0, ALL)
                 _fire(k, r, rows, spikes.size // WIDTH * WIDTH, ONE)

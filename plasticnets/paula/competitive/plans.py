@@ -1,0 +1,113 @@
+"""From the settings and the input's shape to each layer's geometry. Sizes were chosen on held-out training images."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plasticnets import checks
+from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS
+from plasticnets.paula.competitive.layer import Leading
+from plasticnets.paula.layers import Maps
+from plasticnets.paula.settings import DefaultSettings
+from plasticnets.paula.simd.products import BYTES_A_WORD
+
+MAX_PATCH_SIZE = 4096
+MOST_FEATURES = 19_999
+_SHALLOW = 1024  # values in an image: with no more, a second layer adds too little for its time
+_WIDEST_GRID = 64  # of the first layer, which strides over a larger image
+_LAST_GRID = 16  # layers are added until one has no wider a grid
+_COMPONENTS = 96  # of the maps below, that a deeper layer listens to
+_POOLS, _LOWER_POOLS = 4, 3  # a side, for the features of the last layer and of the others
+
+
+class Plan(NamedTuple):
+    image_shape: tuple[int, ...]  # (channels, height, width) of its input
+    maps: int
+    filters: int  # the maps beyond these are their opposites
+    kernel_size: int
+    stride: int
+    pools: tuple[int, ...]  # along each side
+    overlap: float  # a pool's length over the distance between pools
+    span: int  # the ticks over which spikes are counted
+    inhibition: float
+    leading: Leading
+    deep: bool = False  # whether its input is components of a layer below, which like its weights come in bytes
+    read_pools: int = 0  # a side, if its features are pooled once more
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether a constant channel joins the input, without which a patch of one pixel would lose its size."""
+        return self.kernel_size == 1 and not self.deep
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(math.ceil(side / self.stride) for side in self.image_shape[1:])
+
+    @property
+    def pooled_shape(self) -> tuple[int, ...]:
+        return *np.minimum(self.pools, self.grid).tolist(), self.maps + BRIGHTNESS_MAPS * (not self.deep)
+
+    @property
+    def features(self) -> int:
+        *sides, depth = self.pooled_shape
+        return depth * math.prod(min(side, self.read_pools or side) for side in sides)
+
+
+def single(settings: DefaultSettings, shape: tuple[int, ...]) -> Plan:
+    """A vector counts as an image of one pixel."""
+    image_shape = (*shape, 1, 1) if len(shape) == 1 else (1, *shape)[-3:]
+    size = settings.kernel_size if math.prod(image_shape[1:]) > 1 else 1
+    maps, pools = settings.maps or (64 if size > 1 else 512), (settings.pooled_size,) * 2
+    return _checked(Plan(image_shape, maps, maps, size, 1, pools, 1.25, settings.ticks, settings.inhibition, Leading()))
+
+
+def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
+    """The layers of a stack, or none for a single layer."""
+    if len(shape) == 1 and settings.layers:
+        raise ValueError(f"layers of Maps need an image, and {shape} is the shape of a vector")
+    image_shape, layers = (1, *shape)[-3:], settings.layers
+    if layers is None:
+        layers = () if len(shape) == 1 or settings.describe_one_layer else _default_layers(image_shape)
+    checks.integer("the number of layers, which share the ticks,", len(layers), 0, settings.ticks)
+    plans: list[Plan] = []
+    for index, layer in enumerate(layers):
+        plan = Plan(
+            image_shape,
+            layer.maps,
+            filters=math.ceil(layer.maps / 2),
+            kernel_size=layer.kernel_size,
+            stride=layer.stride,
+            pools=(),
+            overlap=2,
+            span=settings.ticks // len(layers),
+            inhibition=settings.inhibition,
+            leading=Leading(256, -0.35) if index else Leading(96, -0.5),
+            deep=index > 0,
+            read_pools=_LOWER_POOLS,
+        )
+        if index < len(layers) - 1:
+            plan = plan._replace(pools=tuple(layer.pooled_size or math.ceil(side / 2) for side in plan.grid))
+            *sides, depth = plan.pooled_shape
+            most = min(_COMPONENTS, depth, MAX_PATCH_SIZE // layers[index + 1].kernel_size ** 2)
+            image_shape = most // BYTES_A_WORD * BYTES_A_WORD, *sides
+        else:
+            room = max(0, MOST_FEATURES - sum(each.features for each in plans)) // (layer.maps + BRIGHTNESS_MAPS)
+            side = layer.pooled_size or min(max(1, math.isqrt(room)), _POOLS)
+            plan = plan._replace(pools=(side, side), overlap=1.25, read_pools=0)
+        plans.append(_checked(plan))
+    return plans
+
+
+def _default_layers(image_shape: tuple[int, ...]) -> tuple[Maps, ...]:
+    if math.prod(image_shape) <= _SHALLOW or min(image_shape[1:]) < 8:
+        return ()
+    side = math.sqrt(math.prod(image_shape[1:]))
+    stride = min(math.ceil(side / _WIDEST_GRID), 14)
+    depth = 1 + max(1, math.ceil(math.log2(min(side / stride, _WIDEST_GRID) / _LAST_GRID)))
+    return Maps(256, 3 + 2 * stride, stride), *[Maps(512, 3)] * (depth - 2), Maps(1024, 3)
+
+
+def _checked(plan: Plan) -> Plan:
+    checks.integer("the size of a vector or a patch", plan.image_shape[0] * plan.kernel_size**2, 1, MAX_PATCH_SIZE)
+    return plan

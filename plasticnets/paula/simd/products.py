@@ -1,0 +1,131 @@
+"""Weighted sums of patches, in registers. Each sum runs in the order of its taps, whatever the batch.
+
+Values are float32, or signed bytes that come four to an int32, which processors multiply up to four times as fast.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types, uint64
+from numba.core import cgutils, codegen
+
+from plasticnets.compiled import kernel
+from plasticnets.paula.simd.lanes import ALL, FLOATS, ONE, WIDTH, Lanes, copy, grouped, intrinsic, registers, room
+
+_ASKED = vars(config)["CPU_FEATURES"]  # by NUMBA_CPU_FEATURES
+_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
+# A tile is as many places and vectors of weights as fill half the registers.
+_PLACES, _VECTORS = tuple(range(4)), 4 if "+avx512f" in _FEATURES else 1
+_TILE, _BLOCK = len(_PLACES) * _VECTORS, _VECTORS * WIDTH
+_WORDS, _HALVES = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
+BYTES_A_WORD = 4
+
+
+def _add_byte_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    if "+avx512vnni" in _FEATURES:
+        unsigned, signed = (builder.bitcast(each, ir.VectorType(ir.IntType(8), 64)) for each in (unsigned, signed))
+        signature = ir.FunctionType(_WORDS, [_WORDS, unsigned.type, signed.type])
+        instruction = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.vpdpbusd.512")
+        return builder.call(instruction, [sums, unsigned, signed])
+    # LLVM knows this pattern as the processor's multiply-add of 16-bit pairs.
+    unsigned, signed = (builder.bitcast(each, _HALVES) for each in (unsigned, signed))
+    wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
+    for shift in (_HALVES(0), _HALVES(8)):
+        left = builder.lshr(builder.shl(unsigned, shift), _HALVES(8))
+        right = builder.ashr(builder.shl(signed, shift), _HALVES(8))
+        products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+        halves = [builder.shuffle_vector(products, products, _WORDS([*range(odd, 2 * WIDTH, 2)])) for odd in (0, 1)]
+        sums = builder.add(sums, builder.add(*halves))
+    return sums
+
+
+@intrinsic
+def accumulated(_: Any, sums: Any, value: Any, weights: Any) -> Any:
+    """`sums + value * weights`. For an int32 value, the lanes hold the bits of integer sums and of unsigned bytes."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        total, single = values[0], builder.bitcast(values[1], ir.FloatType())
+        spread = context.cast(builder, single, types.float32, FLOATS)
+        if value == types.float32:
+            return builder.fadd(total, builder.fmul(spread, values[2]))
+        words = [builder.bitcast(each, _WORDS) for each in (total, values[2], spread)]
+        return builder.bitcast(_add_byte_products(builder, *words), total.type)
+
+    return FLOATS(FLOATS, value, FLOATS), emit
+
+
+@intrinsic
+def settled(_: Any, sums: Any, values: Any) -> Any:
+    """What was `accumulated` from an array of `values`, as floats."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        whole = values.dtype != types.float32
+        return builder.sitofp(builder.bitcast(given[0], _WORDS), given[0].type) if whole else given[0]
+
+    return FLOATS(FLOATS, values), emit
+
+
+@kernel()
+def pack(rows: Any, words: np.ndarray) -> None:
+    """Four `rows` of whole numbers as the bytes of `words`."""
+    a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+    for at in range(len(words)):
+        words[at] = _byte(a[at]) | _byte(b[at]) << 8 | _byte(c[at]) << 16 | _byte(d[at]) << 24
+
+
+@kernel()
+def _byte(value: float) -> Any:
+    return np.int32(value) & 255
+
+
+@kernel(allocates=True)
+def in_blocks(weights: np.ndarray) -> np.ndarray:
+    """`weights` (taps, count) in the order in which `multiply` reads them."""
+    taps, count = weights.shape
+    blocks = room(-(-count // _BLOCK) * taps, _BLOCK).reshape(-1, taps, _BLOCK)
+    blocks[-1] = 0
+    for tap in range(taps):
+        for block in range(len(blocks)):
+            copy(weights[tap, block * _BLOCK : (block + 1) * _BLOCK], blocks[block, tap])
+    return blocks
+
+
+@kernel(allocates=True)
+def room_for_sums(places: int, blocks: np.ndarray) -> np.ndarray:
+    return room(places + len(_PLACES), len(blocks) * _BLOCK)
+
+
+@kernel(inline=False)
+def multiply(blocks: np.ndarray, values: np.ndarray, offsets: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """`out[i]` gets the patch `values[places[i] + offsets]` times the weights."""
+    for block in range(len(blocks)):
+        if len(places) == 1:
+            _tile(blocks, block, values, offsets, places, out, ONE)
+        else:
+            for first in range(0, len(places), len(_PLACES)):
+                _tile(blocks, block, values, offsets, places[first:], out[first:], _PLACES)
+
+
+@kernel(fastmath={"contract"})
+def _tile(
+    blocks: np.ndarray,
+    block: int,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+    rows: Lanes,
+) -> None:
+    sums, weights = registers(_TILE), grouped(blocks[block], ALL)
+    for index in range(_TILE):
+        sums[index] = np.float32(0)
+    for tap in range(len(offsets)):
+        for row in range(len(rows)):
+            value = values[uint64(offsets[tap]) + uint64(places[min(row, len(places) - 1)])]
+            for vector in range(_VECTORS):
+                at = row * _VECTORS + vector
+                sums[at] = accumulated(sums[at], value, weights[tap, vector])
+    for row in range(len(rows)):
+        for vector in range(_VECTORS):
+            grouped(out[row], ALL)[block * _VECTORS + vector] = settled(sums[row * _VECTORS + vector], values)
