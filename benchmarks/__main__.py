@@ -10,7 +10,21 @@ import warnings
 import torch
 from threadpoolctl import threadpool_limits
 
-SECTIONS = ("paula", "brian", "decoder", "series", "vectors", "sapin", "scaling", "width", "gpu", "cost", "endurance")
+SECTIONS = (
+    "paula",
+    "brian",
+    "decoder",
+    "series",
+    "vectors",
+    "sapin",
+    "latency",
+    "tank",
+    "scaling",
+    "width",
+    "gpu",
+    "cost",
+    "endurance",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of {', '.join(SECTIONS)}")
