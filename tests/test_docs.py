@@ -42,7 +42,7 @@ def test_the_code_of_a_page_runs_and_does_what_it_says(page, tmp_path, monkeypat
 def test_an_example_learns(example, capsys):
     runpy.run_path(str(example))
     last_figure = float(re.findall(r"\d+", capsys.readouterr().out)[-1])
-    assert last_figure >= {"own_loop": 500, "paula_in_sb3": 60, "time_series": 85}[example.stem]
+    assert last_figure >= {"heated_tank": 25, "own_loop": 500, "paula_in_sb3": 60, "time_series": 85}[example.stem]
 
 
 def test_the_commands_shown_are_understood():

@@ -35,6 +35,8 @@ def unpadded(data: Any, lengths: Any, shape: tuple[int, ...]) -> list[Tensor]:
 
 def without_trailing_nan(series: np.ndarray) -> np.ndarray:
     """`series` is (ticks, channels)."""
+    if series.size and series[-1, 0] == series[-1, 0]:
+        return series
     present = np.flatnonzero((series == series).any(axis=1))
     return series[: present[-1] + 1 if len(present) else None]
 

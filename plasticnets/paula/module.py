@@ -173,7 +173,10 @@ class PAULA(nn.Module):
         result = torch.empty(len(series), self.out_features, dtype=torch.float32, device=self.network.device)
         with naming_gaps(series):
             for indices, batch in by_length(series):
-                result[indices] = self.network.features(self.layout.read(batch, False)[0], batch.shape[1], False)
+                features = self.network.features(self.layout.read(batch, False)[0], batch.shape[1], False)
+                if len(indices) == len(series):  # a copy would add a tenth to the time of short series
+                    return features
+                result[indices] = features
         return result
 
     def sequence(self, x: Tensor, ticks: int | None = None) -> Tensor:
