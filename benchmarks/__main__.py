@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 SECTIONS = (
     "paula",
+    "maps",
     "brian",
     "decoder",
     "series",

@@ -139,6 +139,7 @@ def _standardise(bank: Bank, image: np.ndarray, padded: np.ndarray) -> None:
 def respond(bank: Bank, scan: Scan, y: int, steps: np.ndarray, out: np.ndarray) -> None:
     """`out` (columns, maps and brightness maps) gets the levels of row `y` or, if there are `steps`, their counts."""
     count, first, found = bank.filters.shape[1], y * bank.stride * scan.padded.shape[2], 0
+    pairs = bank.maps - count
     for x in range(len(out)):
         place = first + x * bank.stride
         if not bank.deep:
@@ -159,28 +160,27 @@ def respond(bank: Bank, scan: Scan, y: int, steps: np.ndarray, out: np.ndarray) 
         entries, bias = out[np.int32(place - first) // np.int32(bank.stride)], real(_BIAS) * scan.survey[SUM, place]
         for at in range(count if bank.deep else 0):
             currents[at] -= bias
-        opposed = currents[: bank.maps - count]
-        inhibition = real(bank.inhibition) * ((_positive(currents, 1) + _positive(opposed, -1)) / real(bank.maps))
-        _fill(currents, real(1), inhibition, scan.survey[GAIN, place], steps, entries)
-        _fill(opposed, real(-1), inhibition, scan.survey[GAIN, place], steps, entries[count:])
+        paired, alone, gain = currents[:pairs], currents[pairs:], scan.survey[GAIN, place]
+        inhibition = real(bank.inhibition) * ((_positive(paired, -1) + _positive(alone, 0)) / real(bank.maps))
+        _fill(paired, inhibition, gain, steps, entries, entries[count:])
+        _fill(alone, inhibition, gain, steps, entries[pairs:], alone)
 
 
 @kernel()
-def _fill(
-    currents: np.ndarray, sign: float, inhibition: float, gain: float, steps: np.ndarray, out: np.ndarray
-) -> None:
+def _fill(currents: np.ndarray, inhibition: float, gain: float, steps: np.ndarray, on: Any, off: Any) -> None:
+    """Of two opposite neurons only one can fire, so one count serves both."""
     whole = len(currents) // WIDTH * WIDTH
-    _fill_lanes(currents, sign, inhibition, gain, steps, out, ALL)
-    _fill_lanes(currents[whole:], sign, inhibition, gain, steps, out[whole:], ONE)
+    _fill_lanes(currents, inhibition, gain, steps, on, off, ALL)
+    _fill_lanes(currents[whole:], inhibition, gain, steps, on[whole:], off[whole:], ONE)
 
 
 @kernel()
-def _fill_lanes(
-    currents: np.ndarray, sign: Any, inhibition: Any, gain: float, steps: np.ndarray, out: np.ndarray, lanes: Lanes
-) -> None:
-    currents, out = grouped(currents, lanes), grouped(out, lanes)
+def _fill_lanes(currents: Any, inhibition: Any, gain: Any, steps: np.ndarray, on: Any, off: Any, lanes: Lanes) -> None:
+    currents, on, off = grouped(currents, lanes), grouped(on, lanes), grouped(off, lanes)
     for index in range(len(currents)):
-        out[index] = _counted(steps, level((sign * currents[index] - inhibition) * gain))
+        current = currents[index]
+        count = _counted(steps, level((abs(current) - inhibition) * gain))
+        on[index], off[index] = where(current > real(0), count, 0.0), where(current > real(0), 0.0, count)
 
 
 @kernel()
@@ -193,8 +193,8 @@ def _counted(steps: np.ndarray, levels: Any) -> Any:
 
 
 @kernel(fastmath=True)
-def _positive(currents: np.ndarray, sign: int) -> np.float32:
+def _positive(currents: np.ndarray, opposite: int) -> np.float32:
     total = np.float32(0)
     for index in range(len(currents)):
-        total += max(real(sign) * currents[index], np.float32(0))
+        total += max(currents[index], real(opposite) * currents[index])
     return total

@@ -84,7 +84,7 @@ class CompetitiveNetwork(Fitted):
                 chunk = exact(chunk.cpu() if first else self.rescaled(chunk.cpu()))
                 yield chunk.numpy().reshape(-1, *self.plan.image_shape)
 
-    def _bank(self, parts: dict[str, Any]) -> Bank:
+    def bank(self, parts: dict[str, Any]) -> Bank:
         plan, arrays = self.plan, [parts[name] for name in Bank._fields[:4]]
         return Bank._make([*arrays, plan.kernel_size, plan.stride, plan.maps, float(plan.inhibition), plan.deep])
 
@@ -95,7 +95,7 @@ class CompetitiveNetwork(Fitted):
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[tuple, np.ndarray]:
         levels = np.flatnonzero(np.diff(arrays["counts"], prepend=-1))
-        return tuple(self._bank(arrays)), np.column_stack([levels, arrays["counts"][levels]]).astype(np.float32)
+        return tuple(self.bank(arrays)), np.column_stack([levels, arrays["counts"][levels]]).astype(np.float32)
 
     def count(self, inputs: Tensor) -> Tensor:
         """The pooled spike counts under constant input, from the table."""
@@ -103,7 +103,7 @@ class CompetitiveNetwork(Fitted):
         images = inputs.reshape(-1, *self.plan.image_shape)
         if not self.is_fused(inputs):
             with torch.autocast(inputs.device.type, enabled=False):
-                return _counts_of(self._bank(self.tensors), self.tensors["counts"], images)
+                return _counts_of(self.bank(self.tensors), self.tensors["counts"], images)
         bank, steps = self.fused()
         pixels, out = images.numpy(), np.empty((len(images), self.out_features), np.float32)
         cost = self.neurons * self.tensors["filters"].shape[0] // (64 if self.plan.deep else 8)
@@ -142,7 +142,7 @@ class CompetitiveNetwork(Fitted):
         self, inputs: Tensor, modulators: Tensor, ticks: int, state: Any, record: tuple[str, ...]
     ) -> tuple[dict[str, Tensor], MapState]:
         """The torch driver."""
-        batch, span, bank = len(inputs), self.plan.span, self._bank(self.tensors)
+        batch, span, bank = len(inputs), self.plan.span, self.bank(self.tensors)
         state = state or self.resting(batch)
         step, modulators = driver_of(tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording = Recording(self, record, batch, ticks)
