@@ -87,6 +87,10 @@ class PAULA(nn.Module):
         b_sensitivity: paper-*. How each modulator moves the threshold just after a spike.
         window_sensitivity: paper-*. How each modulator moves the window of plasticity.
         rule: paper-*. The synapses' rule, "multiplicative" or "error_correcting".
+        tau_sensitivity: paper-*. How each modulator moves a neuron's time constant, which stays at least 1.
+        reward_sensitivity: paper-*. Unless both are 0, the modulators so weighted are a reward that multiplies all
+            learning of weights and terminals: none without it, and the opposite for a negative one.
+        eta_delay: paper-*. The rate at which delays move, so that signals arrive as their neuron fires.
     """
 
     @checks.keywords_of(Arguments, PRESETS)

@@ -52,6 +52,9 @@ class PaperSettings(NeuronSettings):
     b_sensitivity: tuple[float, float] = (-0.2, 0.05)
     window_sensitivity: tuple[float, float] = (-20.0, 10.0)
     rule: str = "multiplicative"
+    tau_sensitivity: tuple[float, float] = (0.0, 0.0)
+    reward_sensitivity: tuple[float, float] = (0.0, 0.0)
+    eta_delay: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,9 +66,9 @@ class PaperSettings(NeuronSettings):
                 raise ValueError("read_layers must name at least one layer")
         checks.integer("terminals", self.terminals, 1, 1000)
         checks.number("input_gain", self.input_gain, 1e-12, 1e3)
-        for name in ("attenuation", "rate_decay", "eta_retro"):
+        for name in ("attenuation", "rate_decay", "eta_retro", "eta_delay"):
             checks.number(name, getattr(self, name), 0, 1)
-        for name in ("b_sensitivity", "window_sensitivity"):
+        for name in ("b_sensitivity", "window_sensitivity", "tau_sensitivity", "reward_sensitivity"):
             checks.array(name, getattr(self, name), (2,), low=-1e6, high=1e6)
         for ablation in self.ablations:
             checks.one_of("ablation", ablation, ABLATIONS)

@@ -56,7 +56,7 @@ class DefaultLearner:
         player, noise = self.roster.player, self.known.noise
         if episode.steps % STRETCH == 0:
             episode.player, episode.earned, episode.overridden = player, 0.0, 0
-        if self.world is None:
+        if self.world is None and not player.grid.readout.any():
             return draw(self.codec.actions, self.rng, episode.action, episode.barred)
         if len(self.wave.noise) != len(player.grid.positions):
             self.wave = new_wave(player.grid)
