@@ -14,6 +14,7 @@ from plasticnets.paula.competitive.series.tick import (
     PAIRS,
     RIVALS,
     TAPS,
+    TAU,
     Branches,
     LineState,
     fire,
@@ -32,13 +33,25 @@ _CHUNK = 512  # ticks, whose patches stay in cache
 class Somas(NamedTuple):
     """One branch's neurons, and what they are about to get."""
 
-    filters: Any  # flat
-    thresholds: Any
+    filters: Any  # (pairs, taps, groups)
+    thresholds: Any  # (rivals, groups)
     potential: Any
     patches: Any  # (taps, ticks)
-    shifts: Any  # (ticks,): what the modulators add to the thresholds
     inhibition: float
     currents: Any  # of the filters at the latest tick
+    spikes: Any  # in the latest ticks
+
+
+class Room(NamedTuple):
+    """Working memory for a chunk of ticks."""
+
+    x: Any  # (channels, ticks), standardised
+    shifts: Any  # (ticks,): what the modulators add to the thresholds
+    signals: Any  # (lines, longest delay + 1 + ticks)
+    patches: Any
+    spare: Any
+    currents: Any
+    spikes: Any
 
 
 @kernel(allocates=True)
@@ -58,56 +71,80 @@ def simulate(
     features: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Shapes are as in the published network. Unless signals or features are recorded, `totals` gets the spikes."""
-    k, branches, before, after = (
-        eq.unpack(constants),
-        Branches(*structure),
-        LineState(*old_state),
-        LineState(*new_state),
+    """Shapes are as in the published network. `totals` counts spikes from rest, and nothing is recorded beside it."""
+    k, branches = eq.unpack(constants), Branches(*structure)
+    before, after, chunk = LineState(*old_state), LineState(*new_state), min(ticks, _CHUNK)
+    lines = (
+        room(inputs.shape[2], chunk),
+        room(1, chunk)[0],
+        room(before.lines.shape[1], branches.delays.max() + 1 + chunk),
     )
-    chunk, count = min(ticks, _CHUNK), len(branches.delays)
-    x, shifts, patches, spare = room(inputs.shape[2], chunk), room(1, chunk)[0], room(TAPS, chunk), room(2, chunk)
-    signals = room(before.lines.shape[1], branches.delays.max() + 1 + chunk)
-    currents, spikes = room(1, NEURONS)[0], room(1, NEURONS)[0]
-    filters, thresholds = branches.filters.reshape(count, -1), branches.thresholds.reshape(count, -1)
+    work = Room(*lines, room(TAPS, chunk), room(2, chunk), room(1, NEURONS)[0], room(1, NEURONS)[0])
     if not len(after.lines):  # no state is kept, so all samples use the same room
-        rooms = np.empty_like(before.smoothed[:1]), np.empty_like(before.modulators[:1])
-        after = LineState(room(1, count * NEURONS), rooms[0], rooms[1], np.empty_like(before.lines[:1]))
+        rooms = (
+            np.empty_like(before.smoothed[:1]),
+            np.empty_like(before.modulators[:1]),
+            np.empty_like(before.lines[:1]),
+        )
+        after = LineState(room(1, before.potential.shape[1]), np.empty_like(before.slow[:1]), *rooms)
     for sample in range(start, stop):
         old, new = min(sample, len(before.lines) - 1), min(sample, len(after.lines) - 1)
-        copy(before.potential[old], after.potential[new])
-        copy(before.smoothed[old].ravel(), after.smoothed[new].ravel())
-        copy(before.modulators[old], after.modulators[new])
+        state = LineState(
+            after.potential[new], after.slow[new], after.smoothed[new], after.modulators[new], after.lines[new]
+        )
+        copy(before.potential[old], state.potential)
+        copy(before.smoothed[old].ravel(), state.smoothed.ravel())
+        copy(before.modulators[old], state.modulators)
+        if not len(totals):
+            copy(before.slow[old].ravel(), state.slow.ravel())
         for first in range(0, ticks, chunk):
             if halted[0]:
                 return
-            span, at = min(chunk, ticks - first), 0
-            _standardise(branches.scaling, inputs[sample], first, span, x)
-            _modulate(k, modulators[min(sample, len(modulators) - 1)], first, after.modulators[new], shifts[:span])
-            earlier, lines = after.lines[new] if first else before.lines[old], after.lines[new]
-            for branch in range(count):
-                held, own = branches.delays[branch, -1] + 1, slice(branch * NEURONS, (branch + 1) * NEURONS)
-                smoothed, time_constant = after.smoothed[new, branch], branches.time_constants[branch]
-                for line in range(len(signals)):
-                    mixing, entering = branches.mixing[branch, line], signals[line, held : held + span]
-                    copy(earlier[line, at : at + held], signals[line])
-                    smoothed[line] = feed(branch, mixing, time_constant, smoothed[line], x, 0, entering)
-                    copy(signals[line, span : span + held], lines[line, at:])
-                at += held
-                _tap(branch, branches.delays[branch], signals, span, spare, patches)
-                rest = after.potential[new, own], patches, shifts, branches.inhibition, currents
-                somas = Somas(filters[branch], thresholds[branch], *rest)
-                if not len(recorded) and not len(features):
-                    _respond(somas, 0, span, spikes)
-                    if len(totals):
-                        add(spikes, 1, totals[sample, own])
-                    continue
-                for now in range(span):
-                    _respond(somas, now, now + 1, spikes)
-                    for trace, signal in enumerate(recorded):
-                        _record(somas, signal, now, spikes, traces[trace, sample, first + now, own])
-                    if len(features):
-                        _grade(somas, now, features[sample, first + now, own])
+            span, earlier = min(chunk, ticks - first), state.lines if first else before.lines[old]
+            _standardise(branches.scaling, inputs[sample], first, span, work.x)
+            _modulate(k, modulators[min(sample, len(modulators) - 1)], first, state.modulators, work.shifts[:span])
+            _advance(branches, earlier, state, work, sample, first, span, recorded, traces, features, totals)
+
+
+@kernel(inline=False)
+def _advance(
+    branches: Branches,
+    earlier: np.ndarray,
+    state: LineState,
+    work: Room,
+    sample: int,
+    first: int,
+    span: int,
+    recorded: np.ndarray,
+    traces: np.ndarray,
+    features: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Take each branch of one sample through a chunk, from the `earlier` lines."""
+    at, signals = 0, work.signals
+    for branch in range(len(branches.delays)):
+        held, own = branches.delays[branch, -1] + 1, slice(branch * NEURONS, (branch + 1) * NEURONS)
+        smoothed, time_constant = state.smoothed[branch], branches.time_constants[branch]
+        for line in range(len(signals)):
+            mixing, entering = branches.mixing[branch, line], signals[line, held : held + span]
+            copy(earlier[line, at : at + held], signals[line])
+            smoothed[line] = feed(branch, mixing, time_constant, smoothed[line], work.x, 0, entering)
+            copy(signals[line, span : span + held], state.lines[line, at:])
+        at += held
+        _tap(branch, branches.delays[branch], signals, span, work.spare, work.patches)
+        rest = state.potential[own], work.patches, branches.inhibition, work.currents, work.spikes
+        somas = Somas(branches.filters[branch], branches.thresholds[branch], *rest)
+        if len(totals):
+            _respond(somas, 0, span, real(0))
+            add(work.spikes, 1, totals[sample, own])
+            continue
+        for now in range(span):
+            _respond(somas, now, now + 1, work.shifts[now])
+            _grade(somas, work.shifts[now], branches.slow_rates, state.slow[0, own], state.slow[1, own])
+            for trace, signal in enumerate(recorded):
+                _record(somas, signal, work.shifts[now], traces[trace, sample, first + now, own])
+            if len(features):
+                copy(state.slow[1, own], features[sample, first + now, own])
 
 
 @kernel()
@@ -165,42 +202,48 @@ def _tap(branch: int, delays: np.ndarray, signals: np.ndarray, span: int, spare:
 
 
 @kernel(fastmath={"contract"}, inline=False)
-def _respond(somas: Somas, first: int, last: int, spikes: np.ndarray) -> None:
-    """Tick, and count the `spikes`."""
-    weights, r, share = grouped(somas.filters, ALL), grouped(somas.thresholds, ALL), real(somas.inhibition / RIVALS)
+def _respond(somas: Somas, first: int, last: int, shift: float) -> None:
+    """Tick, and count the spikes."""
+    weights, share = grouped(somas.filters, ALL), real(-somas.inhibition / RIVALS)
     latest = grouped(somas.currents, ALL)  # written at each tick, or LLVM would copy the weights to an unaligned stack
-    potential, currents, counts = registers(RIVALS), registers(PAIRS), registers(RIVALS)
+    potential, r, currents, counts = registers(RIVALS), registers(RIVALS), registers(PAIRS), registers(RIVALS)
     for rival in range(RIVALS):
-        potential[rival], counts[rival] = grouped(somas.potential, ALL)[rival], real(0)
+        potential[rival], counts[rival] = grouped(somas.potential, ALL)[rival] * real(TAU), real(0)
+        r[rival] = (grouped(somas.thresholds, ALL)[rival, 0] + shift) * real(TAU)
     for now in range(uint64(first), uint64(last)):
         for pair in range(PAIRS):
-            currents[pair] = somas.patches[0, now] * weights[pair * TAPS]
+            currents[pair] = somas.patches[0, now] * weights[pair, 0, 0]
         for tap in range(1, TAPS):
             for pair in range(PAIRS):
-                currents[pair] += somas.patches[tap, now] * weights[pair * TAPS + tap]
-        positive, shift = abs(currents[0]), somas.shifts[now]
+                currents[pair] += somas.patches[tap, now] * weights[pair, tap, 0]
+        positive = abs(currents[0])
         for pair in range(1, PAIRS):
             positive = positive + abs(currents[pair])
         for rival in range(RIVALS):
-            latest[rival % PAIRS] = currents[rival % PAIRS]
-            current = real(1 - rival // PAIRS * 2) * currents[rival % PAIRS] - share * positive
-            potential[rival], spike = fire(potential[rival], current, r[rival] + shift)
+            current = latest[rival % PAIRS] = currents[rival % PAIRS]
+            current = share * positive + current if rival < PAIRS else share * positive - current
+            potential[rival], spike = fire(potential[rival], current, r[rival])
             counts[rival] = eq.where(spike > real(0), counts[rival] + real(1), counts[rival])  # one masked addition
     for rival in range(RIVALS):
-        grouped(somas.potential, ALL)[rival], grouped(spikes, ALL)[rival] = potential[rival], counts[rival]
+        grouped(somas.potential, ALL)[rival], grouped(somas.spikes, ALL)[rival] = (
+            potential[rival] / real(TAU),
+            counts[rival],
+        )
 
 
 @kernel()
-def _record(somas: Somas, signal: int, now: int, spikes: np.ndarray, out: np.ndarray) -> None:
+def _record(somas: Somas, signal: int, shift: float, out: np.ndarray) -> None:
     if signal == R:
-        for n in range(len(out)):
-            out[n] = somas.thresholds[n] + somas.shifts[now]
+        for rival in range(RIVALS):
+            grouped(out, ALL)[rival] = grouped(somas.thresholds, ALL)[rival, 0] + shift
     else:
-        copy(somas.potential if signal == POTENTIAL else spikes, out)
+        copy(somas.potential if signal == POTENTIAL else somas.spikes, out)
 
 
 @kernel()
-def _grade(somas: Somas, now: int, out: np.ndarray) -> None:
-    currents, r, out = grouped(somas.currents, ALL), grouped(somas.thresholds, ALL), grouped(out, ALL)
+def _grade(somas: Somas, shift: float, rates: np.ndarray, drive: np.ndarray, feature: np.ndarray) -> None:
+    currents, r, rates = grouped(somas.currents, ALL), grouped(somas.thresholds, ALL), grouped(rates, ALL)
+    drive, feature = grouped(drive, ALL), grouped(feature, ALL)
     for rival in range(RIVALS):
-        out[rival] = graded(real(1 - rival // PAIRS * 2) * currents[rival % PAIRS], r[rival] + somas.shifts[now])
+        current, own = real(1 - rival // PAIRS * 2) * currents[rival % PAIRS], (rates[0, rival], rates[1, rival])
+        drive[rival], feature[rival] = graded(drive[rival], feature[rival], current, r[rival, 0] + shift, own)

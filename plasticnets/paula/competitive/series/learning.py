@@ -26,6 +26,7 @@ _LINES, _MIXED = 3, 9  # for several channels: the lines of a branch, and the mo
 _FIRST_REACH = 256  # the longest delay before learning
 _RELATED = 0.05  # the least autocorrelation that counts
 _REACH, _LEAST_REACH = 12, 36  # the longest delay in multiples of the last lag with one, and in ticks
+_FEWEST_SPANS = 32  # of the longest delay in the data: a branch with fewer independent patches teaches a readout little
 
 
 class Learned(NamedTuple):
@@ -101,7 +102,7 @@ def learn(
     edges = np.append(0, lengths[:enough].cumsum())
     x = np.ascontiguousarray(((values[: edges[-1]] - old.scaling[0]) / old.scaling[1]).T)
     if not old.ticks_seen:
-        old = _timed(old, x, edges, int(np.median(lengths)), settings.ablations)
+        old = _timed(old, x, edges, int(np.median(lengths)), ticks, settings.ablations)
     new = Learned(*[np.array(part) for part in old])._replace(ticks_seen=np.array(old.ticks_seen + ticks))
     share = ticks / new.ticks_seen.item()
     eta = 0 if "frozen_weights" in settings.ablations else min(1, _HASTE * settings.eta_post * math.sqrt(share))
@@ -149,11 +150,13 @@ def _memory(x: np.ndarray, edges: np.ndarray, longest: int) -> int:
     return 0
 
 
-def _timed(old: Learned, x: np.ndarray, edges: np.ndarray, length: int, ablations: tuple[str, ...]) -> Learned:
+def _timed(
+    old: Learned, x: np.ndarray, edges: np.ndarray, length: int, ticks: int, ablations: tuple[str, ...]
+) -> Learned:
     """Delays spread evenly in their logarithm, as far back as a series goes and its past bears on its present."""
     if "frozen_delays" not in ablations:
         longest = min(length - 1, LONGEST_DELAY)
-        reach = max(_REACH * _memory(x, edges, longest), _LEAST_REACH)
+        reach = max(min(_REACH * _memory(x, edges, longest), ticks // _FEWEST_SPANS), _LEAST_REACH)
         old = old._replace(delays=_delays(min(longest, reach), len(old.delays)))
     if "frozen_time_constants" not in ablations:
         spans = np.resize(_SMOOTHING, len(old.delays)) * old.delays[:, -1] / (TAPS - 1)

@@ -12,7 +12,7 @@ from plasticnets import checks
 from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.series import cpu, learning, tick
 from plasticnets.paula.competitive.series.learning import LONGEST_DELAY, Learned
-from plasticnets.paula.competitive.series.tick import NEURONS, Branches, LineState
+from plasticnets.paula.competitive.series.tick import NEURONS, SLOW_RATES, Branches, LineState
 from plasticnets.paula.drivers import CHUNK_VALUES, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.values import exact
@@ -23,10 +23,12 @@ _FEWEST_BRANCHES = 4  # one of each kind
 
 class SeriesNetwork(Fitted):
     state_type, viewed, positive = LineState, Branches._fields[:-1], ("handicaps", "time_constants")
+    state_dtypes = (torch.float32,) * len(LineState._fields)
 
     def __init__(self, settings: DefaultSettings, channels: int, seed: int) -> None:
         self.branches = max(_FEWEST_BRANCHES, math.ceil((settings.maps or _DEFAULT_NEURONS) / NEURONS))
         super().__init__(settings, (channels,), channels, seed)
+        self.keep({"slow_rates": SLOW_RATES.reshape(2, NEURONS)}, persistent=False)
         self.takes_pictures = False
         self.neurons = self.out_features = self.tick_cost = self.branches * NEURONS
         self.torch_values = tick.TAPS * self.neurons
@@ -62,7 +64,7 @@ class SeriesNetwork(Fitted):
     def state_shapes(self) -> list[tuple[int, ...]]:  # type: ignore[override]
         """Read afresh, since the delays can change in ways that no hook sees."""
         lines, held = self.tensors["mixing"].shape[1], sum(self.tensors["delays"].numpy(force=True)[:, -1].tolist())
-        return [(self.neurons,), (self.branches, lines), (2,), (lines, held + self.branches)]
+        return [(self.neurons,), (2, self.neurons), (self.branches, lines), (2,), (lines, held + self.branches)]
 
     def _at_rest(self) -> LineState:
         state = self._zero_state()

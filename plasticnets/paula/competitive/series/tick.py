@@ -6,6 +6,7 @@ patch that its groups of rival neurons see.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,8 +18,11 @@ from plasticnets.paula.simd.lanes import WIDTH
 TAPS, PAIRS, GROUPS = 9, 4, WIDTH
 RIVALS = 2 * PAIRS  # in a group: each filter drives an on neuron, and an off neuron with the opposite sign
 NEURONS = RIVALS * GROUPS  # on a branch
-_TAU = 2.0  # of the somas, which did best in cross-validation
-_SOFTNESS = 2.0  # of the features' rectifier, in typical currents; the best for forecasts
+TAU = 2.0  # of the somas, which did best in cross-validation
+# A neuron's feature is its current, smoothed, rectified and smoothed again. Each neuron of a branch has its own pair of
+# time constants, or the features would be too much alike. These did best on forecasts, with other seeds than reported.
+_SOFTNESS = 0.9  # of the rectifier, in typical currents
+SLOW_RATES = 1 / np.float32(np.meshgrid(np.geomspace(1, 20, RIVALS), np.geomspace(1, 5, GROUPS), indexing="ij"))
 
 
 class Branches(NamedTuple):
@@ -28,11 +32,13 @@ class Branches(NamedTuple):
     delays: Any  # (branches, taps), rising
     filters: Any  # (branches, pairs, taps, groups)
     thresholds: Any  # (branches, rivals, groups)
+    slow_rates: Any  # (2, neurons of a branch): `SLOW_RATES`
     inhibition: float
 
 
 class LineState(NamedTuple):
     potential: Any  # (batch, neurons)
+    slow: Any  # (batch, 2, neurons): the smoothed current, and the feature
     smoothed: Any  # (batch, branches, lines): NaN before the first tick
     modulators: Any  # (batch, 2)
     lines: Any  # (batch, lines, the longest delay of each branch + 1, summed): oldest first within a branch
@@ -55,17 +61,21 @@ def smooth(smoothed: Values, mix: Values, rate: Values) -> Values:
 
 
 @equation
-def fire(potential: Values, current: Values, r: Values) -> tuple[Values, Values]:
-    """The published soma without its cooldown and its bounds, which would take most of the time."""
-    potential = potential * real(1 - 1 / _TAU) + current * real(1 / _TAU)
+def fire(potential: Values, charge: Values, r: Values) -> tuple[Values, Values]:
+    """The published soma without its cooldown and its bounds, which would take most of the time.
+
+    `charge` is I/τ. With the potential and r both multiplied by τ, it is I itself, which saves a multiplication.
+    """
+    potential = potential * real(1 - 1 / TAU) + charge
     return eq.where(potential >= r, 0.0, potential), eq.where(potential >= r, 1.0, 0.0)
 
 
 @equation
-def graded(current: Values, r: Values) -> Values:
-    """A neuron's feature at a tick: a smooth rectifier, since a forecast needs finer steps than spikes have."""
-    excess = current - r
-    return real(0.5) * (excess + eq.sqrt(excess * excess + real(_SOFTNESS**2)))
+def graded(drive: Values, feature: Values, current: Values, r: Values, rates: Any) -> tuple[Values, Values]:
+    """A neuron's smoothed current, and its feature at a tick, since a forecast needs finer steps than spikes have."""
+    drive = smooth(drive, current, rates[0])
+    excess = drive - r
+    return drive, smooth(feature, real(0.5) * (excess + eq.sqrt(excess * excess + real(_SOFTNESS**2))), rates[1])
 
 
 def tick(
@@ -85,10 +95,7 @@ def tick(
     currents = torch.cat([currents, -currents], 2)
     m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
     r = eq.threshold(branches.thresholds.flatten(), m_0, m_1, k.r_0, k.r_1)
-    potential, spikes = fire(state.potential, inhibited(currents, branches.inhibition, 2).flatten(1), r)
-    return LineState(potential, smoothed, torch.cat([m_0, m_1], 1), lines), (
-        spikes,
-        potential,
-        r,
-        graded(currents.flatten(1), r),
-    )
+    potential, spikes = fire(state.potential, inhibited(currents, branches.inhibition, 2).flatten(1) / TAU, r)
+    slow = graded(*state.slow.unbind(1), currents.flatten(1), r, branches.slow_rates.repeat(1, len(index)))
+    state = LineState(potential, torch.stack(slow, 1), smoothed, torch.cat([m_0, m_1], 1), lines)
+    return state, (spikes, potential, r, slow[1])
