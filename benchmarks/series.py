@@ -12,14 +12,14 @@ from reservoirpy.nodes import Reservoir
 
 from plasticnets import PAULA, PAULATransformer
 
-POINTS, ROUNDS, UNITS = 400_000, 3, 1024
+POINTS, ROUNDS, UNITS = 400_000, 7, 1024
 WASHOUT, TRAINED, VALIDATED = 500, 4500, 6000  # the ticks after these are the test
 
 
 def seconds(call, *arguments):
-    started = time.perf_counter()
+    started = time.process_time()
     call(*arguments)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def speed():

@@ -82,15 +82,16 @@ def test_bad_series_are_refused_with_their_place(sensor):
 
 
 def test_delays_reach_as_far_as_the_series_and_its_memory():
-    short, long, noise = (PAULA((1,)).fit(x) for x in (walks(20, 50, 1), walks(20, 900, 1), torch.randn(20, 900, 1)))
+    short, long, noise = (PAULA((1,)).fit(x) for x in (walks(40, 50, 1), walks(40, 900, 1), torch.randn(40, 900, 1)))
     assert 45 < short.delays.max() < 50 and 800 < long.delays.max() < 900 and noise.delays.max() < 50
+    assert 90 < PAULA((1,)).fit(walks(1, 3200, 1)).delays.max() <= 100
     assert long.time_constants.max() > 10 * short.time_constants.max()
 
 
 @pytest.mark.parametrize("name", ["weights", "thresholds", "delays", "time_constants"])
 def test_each_part_adapts_unless_it_is_frozen(name):
     for ablations in ([], [f"frozen_{name}"]):
-        first, second = (PAULA((1,), maps=512, ablations=ablations).fit(walks(9, ticks, 1)) for ticks in (60, 400))
+        first, second = (PAULA((1,), maps=512, ablations=ablations).fit(walks(32, ticks, 1)) for ticks in (60, 400))
         assert torch.equal(first.network.tensors[name], second.network.tensors[name]) == bool(ablations)
 
 
@@ -133,6 +134,20 @@ def test_sequence_serves_a_nonlinear_forecast():
     x = np.random.default_rng(0).uniform(-1, 1, 1500)
     features, target = PAULA((1,), maps=512).fit([x[:, None]]).sequence(x[None, :, None])[0].double(), x * np.roll(x, 4)
     assert Ridge(1e-3).fit(features[50:1200], target[50:1200]).score(features[1200:], target[1200:]) > 0.9
+
+
+def test_a_long_smooth_stream_is_forecast_closely():
+    x = np.full(3100, 1.1)
+    for t in range(18, len(x)):  # Mackey-Glass, in Euler steps
+        x[t] = 0.9 * x[t - 1] + 0.2 * x[t - 18] / (1 + x[t - 18] ** 10)
+    features = PAULA((1,), maps=512).fit([x[:2500, None]]).sequence(x[None, :-10, None])[0].double()
+    ridge = Ridge(1e-8).fit(features[500:2500], x[510:2510])
+    assert (ridge.predict(features[2500:]) - x[2510:]).std() < 1e-3 * x.std()
+
+
+def test_the_features_go_on_after_a_piece_that_recorded_nothing(sensor):
+    x = walks(2, 50, 2)
+    assert torch.equal(sensor.step(x[:, -1], sensor.run(x[:, :-1], record=()).state)[0], sensor.sequence(x)[:, -1])
 
 
 @parametrize_with_checks([PAULATransformer(16, random_state=0)])

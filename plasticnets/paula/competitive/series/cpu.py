@@ -140,7 +140,7 @@ def _advance(
             continue
         for now in range(span):
             _respond(somas, now, now + 1, work.shifts[now])
-            _grade(somas, work.shifts[now], branches.slow_rates, state.slow[0, own], state.slow[1, own])
+            _grade(somas, work.shifts[now], branches.grading, state.slow[0, own], state.slow[1, own])
             for trace, signal in enumerate(recorded):
                 _record(somas, signal, work.shifts[now], traces[trace, sample, first + now, own])
             if len(features):
@@ -241,9 +241,10 @@ def _record(somas: Somas, signal: int, shift: float, out: np.ndarray) -> None:
 
 
 @kernel()
-def _grade(somas: Somas, shift: float, rates: np.ndarray, drive: np.ndarray, feature: np.ndarray) -> None:
-    currents, r, rates = grouped(somas.currents, ALL), grouped(somas.thresholds, ALL), grouped(rates, ALL)
+def _grade(somas: Somas, shift: float, grading: np.ndarray, drive: np.ndarray, feature: np.ndarray) -> None:
+    currents, r, grading = grouped(somas.currents, ALL), grouped(somas.thresholds, ALL), grouped(grading, ALL)
     drive, feature = grouped(drive, ALL), grouped(feature, ALL)
     for rival in range(RIVALS):
-        current, own = real(1 - rival // PAIRS * 2) * currents[rival % PAIRS], (rates[0, rival], rates[1, rival])
+        current = real(1 - rival // PAIRS * 2) * currents[rival % PAIRS]
+        own = grading[0, rival], grading[1, rival], grading[2, rival]
         drive[rival], feature[rival] = graded(drive[rival], feature[rival], current, r[rival, 0] + shift, own)

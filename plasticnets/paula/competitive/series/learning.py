@@ -27,6 +27,10 @@ _FIRST_REACH = 256  # the longest delay before learning
 _RELATED = 0.05  # the least autocorrelation that counts
 _REACH, _LEAST_REACH = 12, 36  # the longest delay in multiples of the last lag with one, and in ticks
 _FEWEST_SPANS = 32  # of the longest delay in the data: a branch with fewer independent patches teaches a readout little
+# These were chosen on forecasts, with other seeds than those reported.
+_SLOWEST = 16, 8  # time constants before and after the sigmoid of a feature, on the smoothest input
+_GENTLEST = 0.2  # its gain on noise
+_RELATED_TICKS = 8  # a series is smooth if a value's bearing on the next would outlast this many steps
 
 
 class Learned(NamedTuple):
@@ -40,6 +44,7 @@ class Learned(NamedTuple):
     delays: np.ndarray
     filters: np.ndarray
     thresholds: np.ndarray
+    grading: np.ndarray
 
 
 def unlearned(channels: int, branches: int, rng: np.random.Generator) -> Learned:
@@ -59,7 +64,15 @@ def unlearned(channels: int, branches: int, rng: np.random.Generator) -> Learned
         _delays(_FIRST_REACH, branches),
         np.zeros((branches, PAIRS, TAPS, GROUPS), np.float32),
         np.ones((branches, RIVALS, GROUPS), np.float32),
+        grading(0),
     )
+
+
+def grading(smoothness: float) -> np.ndarray:
+    """Rough input needs quick and gentle features. On smooth input those would be all alike, so they spread in time."""
+    gain = _GENTLEST + (1 - _GENTLEST) * smoothness
+    before, after = np.geomspace(1, _SLOWEST[0], RIVALS)[:, None], np.geomspace(1, _SLOWEST[1], GROUPS)
+    return np.array(np.broadcast_arrays(before**-gain, after**-gain, gain), np.float32).reshape(3, -1)
 
 
 def _delays(longest: int, branches: int) -> np.ndarray:
@@ -160,7 +173,10 @@ def _timed(
         old = old._replace(delays=_delays(min(longest, reach), len(old.delays)))
     if "frozen_time_constants" not in ablations:
         spans = np.resize(_SMOOTHING, len(old.delays)) * old.delays[:, -1] / (TAPS - 1)
-        old = old._replace(time_constants=spans.clip(min=1).astype(np.float32))
+        changes = np.square(np.delete(np.diff(x), edges[1:-1] - 1, 1))
+        related = 1 - changes.sum() / (2 * changes.size * x.var(1).mean() or 1)
+        smoothness = np.clip(related, 0, 1) ** _RELATED_TICKS
+        old = old._replace(time_constants=spans.clip(min=1).astype(np.float32), grading=grading(smoothness))
     return old
 
 

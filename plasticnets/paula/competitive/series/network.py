@@ -12,7 +12,7 @@ from plasticnets import checks
 from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.series import cpu, learning, tick
 from plasticnets.paula.competitive.series.learning import LONGEST_DELAY, Learned
-from plasticnets.paula.competitive.series.tick import NEURONS, SLOW_RATES, Branches, LineState
+from plasticnets.paula.competitive.series.tick import NEURONS, Branches, LineState
 from plasticnets.paula.drivers import CHUNK_VALUES, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.values import exact
@@ -22,13 +22,12 @@ _FEWEST_BRANCHES = 4  # one of each kind
 
 
 class SeriesNetwork(Fitted):
-    state_type, viewed, positive = LineState, Branches._fields[:-1], ("handicaps", "time_constants")
+    state_type, viewed, positive = LineState, Branches._fields[:-1], ("handicaps", "time_constants", "grading")
     state_dtypes = (torch.float32,) * len(LineState._fields)
 
     def __init__(self, settings: DefaultSettings, channels: int, seed: int) -> None:
         self.branches = max(_FEWEST_BRANCHES, math.ceil((settings.maps or _DEFAULT_NEURONS) / NEURONS))
         super().__init__(settings, (channels,), channels, seed)
-        self.keep({"slow_rates": SLOW_RATES.reshape(2, NEURONS)}, persistent=False)
         self.takes_pictures = False
         self.neurons = self.out_features = self.tick_cost = self.branches * NEURONS
         self.torch_values = tick.TAPS * self.neurons
@@ -36,11 +35,18 @@ class SeriesNetwork(Fitted):
     def _unlearned(self) -> Learned:
         return learning.unlearned(self.channels, self.branches, np.random.default_rng(self.seed))
 
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if prefix + "delays" in state_dict:  # format 2 had no grading
+            state_dict.setdefault(prefix + "grading", torch.from_numpy(learning.grading(0)))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
     def _check_state(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         super()._check_state(state_dict, prefix, *rest)
         delays = state_dict.get(prefix + "delays", self.tensors["delays"]).cpu()
         if (np.diff(checks.array("delays", delays, delays.shape, np.int64, 0, LONGEST_DELAY)) < 0).any():
             raise ValueError("the delays of each branch must rise")
+        grading = state_dict.get(prefix + "grading", self.tensors["grading"]).cpu()
+        checks.array("grading", grading, (3, NEURONS), high=1)
 
     def _learned(self, old: Learned, batches: Iterable[Tensor], rng: np.random.Generator) -> dict[str, Any]:
         stretches, ticks = learning.sample_stretches(self._stretches(batches), rng)

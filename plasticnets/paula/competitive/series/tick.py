@@ -6,7 +6,6 @@ patch that its groups of rival neurons see.
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,10 +18,7 @@ TAPS, PAIRS, GROUPS = 9, 4, WIDTH
 RIVALS = 2 * PAIRS  # in a group: each filter drives an on neuron, and an off neuron with the opposite sign
 NEURONS = RIVALS * GROUPS  # on a branch
 TAU = 2.0  # of the somas, which did best in cross-validation
-# A neuron's feature is its current, smoothed, rectified and smoothed again. Each neuron of a branch has its own pair of
-# time constants, or the features would be too much alike. These did best on forecasts, with other seeds than reported.
-_SOFTNESS = 0.9  # of the rectifier, in typical currents
-SLOW_RATES = 1 / np.float32(np.meshgrid(np.geomspace(1, 20, RIVALS), np.geomspace(1, 5, GROUPS), indexing="ij"))
+_BEND = 0.6  # a feature with a low gain stays near here, where the sigmoid bends most and so multiplies its taps
 
 
 class Branches(NamedTuple):
@@ -32,7 +28,7 @@ class Branches(NamedTuple):
     delays: Any  # (branches, taps), rising
     filters: Any  # (branches, pairs, taps, groups)
     thresholds: Any  # (branches, rivals, groups)
-    slow_rates: Any  # (2, neurons of a branch): `SLOW_RATES`
+    grading: Any  # (3, neurons of a branch): the two rates and the gain of `graded`
     inhibition: float
 
 
@@ -71,11 +67,11 @@ def fire(potential: Values, charge: Values, r: Values) -> tuple[Values, Values]:
 
 
 @equation
-def graded(drive: Values, feature: Values, current: Values, r: Values, rates: Any) -> tuple[Values, Values]:
-    """A neuron's smoothed current, and its feature at a tick, since a forecast needs finer steps than spikes have."""
-    drive = smooth(drive, current, rates[0])
-    excess = drive - r
-    return drive, smooth(feature, real(0.5) * (excess + eq.sqrt(excess * excess + real(_SOFTNESS**2))), rates[1])
+def graded(drive: Values, feature: Values, current: Values, r: Values, grading: Any) -> tuple[Values, Values]:
+    """A forecast needs finer steps than spikes have. So a feature is the current, smoothed, squashed and smoothed."""
+    drive = smooth(drive, current, grading[0])
+    excess = smooth(real(_BEND), drive - r, grading[2])
+    return drive, smooth(feature, excess / eq.sqrt(excess * excess + real(1)), grading[1])
 
 
 def tick(
@@ -96,6 +92,6 @@ def tick(
     m_0, m_1 = eq.modulator_state(*state.modulators.split(1, 1), *modulators.split(1, 1), k)
     r = eq.threshold(branches.thresholds.flatten(), m_0, m_1, k.r_0, k.r_1)
     potential, spikes = fire(state.potential, inhibited(currents, branches.inhibition, 2).flatten(1) / TAU, r)
-    slow = graded(*state.slow.unbind(1), currents.flatten(1), r, branches.slow_rates.repeat(1, len(index)))
+    slow = graded(*state.slow.unbind(1), currents.flatten(1), r, branches.grading.repeat(1, len(index)))
     state = LineState(potential, torch.stack(slow, 1), smoothed, torch.cat([m_0, m_1], 1), lines)
     return state, (spikes, potential, r, slow[1])
