@@ -175,7 +175,9 @@ def feed(
             out[now] += weight * values[now]
     rate, kept = real(1) / time_constant, real(follows_change(branch))
     smoothed = out[0] if np.isnan(smoothed) else smoothed
-    for now in range(len(out)):
+    for now in range(len(out) if rate == 1 else 0):  # no tick waits for the last, which is much quicker
+        smoothed, out[now] = out[now], out[now] - smoothed * kept
+    for now in range(0 if rate == 1 else len(out)):
         before, smoothed = smoothed, smooth(smoothed, out[now], rate)
         out[now] = smoothed - before * kept
     return smoothed

@@ -147,7 +147,8 @@ def _filters(learned: Learned, branch: int, patches: np.ndarray, share: float, e
 
 def _thresholds(filters: np.ndarray, patches: np.ndarray, rates: np.ndarray, inhibition: float) -> np.ndarray:
     """The current that each neuron exceeds for its share `rates` of the patches."""
-    currents = layer.inhibited(np.concatenate([filters, -filters]).mT @ patches.T, inhibition, 0)
+    currents = (filters.mT.reshape(-1, TAPS) @ patches.T).reshape(PAIRS, GROUPS, -1)
+    currents = layer.inhibited(np.concatenate([currents, -currents]), inhibition, 0)
     currents.sort()
     return np.take_along_axis(currents, ((1 - rates[..., None]) * len(patches)).astype(int), 2)[..., 0]
 
