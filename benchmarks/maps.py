@@ -66,9 +66,8 @@ def main(_):
         images = pictures(shape, count)
         extractor = PAULA(shape).fit(images)
         eager = same_layers(extractor)
-        print(
-            f"features that differ from torch's: {(~eager(images[:4]).isclose(extractor(images[:4]))).float().mean():.2%}"
-        )
+        differing = ~eager(images[:4]).isclose(extractor(images[:4]))
+        print(f"features that differ from torch's: {differing.float().mean():.2%}")
         mode, entry = at_best(
             lambda compiled, f=eager: torch.compile(f, dynamic=False) if compiled else f, images, batches
         )

@@ -10,6 +10,7 @@ from plasticnets import checks
 
 MAX_NEURONS = 1_000_000
 MAX_SYNAPSES = 50_000_000
+MAX_KERNEL_SIZE = 31  # of Maps
 
 
 class Links(NamedTuple):
@@ -110,7 +111,7 @@ class Maps:
     def __post_init__(self) -> None:
         checks.integer("maps", self.maps, 4, 16_384)
         for name in ("kernel_size", "stride"):
-            checks.integer(name, getattr(self, name), 1, 31)
+            checks.integer(name, getattr(self, name), 1, MAX_KERNEL_SIZE)
         if self.pooled_size is not None:
             checks.integer("pooled_size", self.pooled_size, 1, 256)
 

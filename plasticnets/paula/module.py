@@ -72,7 +72,7 @@ class PAULA(nn.Module):
         driver: "auto" is fused on the CPU and compiled on CUDA, "torch" the eager tick, "compiled" its torch.compile.
         channels_last: Whether images are (height, width, channels). None is yes where only the last size is 4 or less.
         layers: From `plasticnets.paula.layers`. For the default preset a list of Maps: None chooses them for the
-            input, and [] is the single layer that the next four describe. For paper-*, of Partition, Dense and Conv.
+            input, and [] is the single layer that the next three describe. For paper-*, of Partition, Dense and Conv.
         maps: Default preset. The number of filters; None is 64 for images and 512 for vectors. On series it is
             the number of neurons, rounded up to a multiple of 128 and at least 512; None is 6,144.
         kernel_size: Default preset. The side of a patch.

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from plasticnets import checks
-from plasticnets.paula.layers import Conv, Dense, Layer, Maps, Partition
+from plasticnets.paula.layers import MAX_KERNEL_SIZE, Conv, Dense, Layer, Maps, Partition
 
 ABLATIONS = ("frozen_window", "frozen_thresholds", "frozen_weights", "no_retrograde", "no_stdp")
 DEFAULT_ABLATIONS = ("frozen_weights", "frozen_thresholds", "frozen_delays", "frozen_time_constants")
@@ -94,10 +94,12 @@ class DefaultSettings(NeuronSettings):
             if not isinstance(self.layers, tuple) or not all(isinstance(layer, Maps) for layer in self.layers):
                 raise ValueError(f"layers of the default preset must be a list of Maps, not {self.layers!r}")
             if self.layers and self.describe_one_layer:
-                raise ValueError("maps, kernel_size, pooled_size and inhibition are for a single layer, without layers")
+                raise ValueError(
+                    "maps, kernel_size and pooled_size describe a single layer, so not layers of Maps"
+                )
         if self.maps is not None:
             checks.integer("maps", self.maps, 4, 16_384)
-        checks.integer("kernel_size", self.kernel_size, 2, 31)
+        checks.integer("kernel_size", self.kernel_size, 2, MAX_KERNEL_SIZE)
         checks.integer("pooled_size", self.pooled_size, 1, 256)
         checks.number("inhibition", self.inhibition, 0, 3)
         for ablation in self.ablations:
@@ -105,7 +107,7 @@ class DefaultSettings(NeuronSettings):
 
     @property
     def describe_one_layer(self) -> bool:
-        names = "maps", "kernel_size", "pooled_size", "inhibition"
+        names = "maps", "kernel_size", "pooled_size"
         return any(getattr(self, name) != getattr(DefaultSettings, name) for name in names)
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from plasticnets import checks
 from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS
 from plasticnets.paula.competitive.layer import Leading
-from plasticnets.paula.layers import Maps
+from plasticnets.paula.layers import MAX_KERNEL_SIZE, Maps
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.simd.products import BYTES_A_WORD
 
 MAX_PATCH_SIZE = 4096
 MOST_FEATURES = 19_999
-_SHALLOW = 1024  # values in an image: with no more, a second layer adds too little for its time
+_MOST_NEURONS = 2**26  # in a layer of a stack
+_SHALLOW = 28 * 28  # pixels of a grey image: with no more, a second layer adds too little for its time
 _WIDEST_GRID = 64  # of the first layer, which strides over a larger image
 _LAST_GRID = 16  # layers are added until one has no wider a grid
 _COMPONENTS = 96  # of the maps below, that a deeper layer listens to
@@ -88,6 +89,7 @@ def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
         )
         if index < len(layers) - 1:
             plan = plan._replace(pools=tuple(layer.pooled_size or math.ceil(side / 2) for side in plan.grid))
+            checks.integer("the number of maps below another layer", layer.maps, 1, MAX_PATCH_SIZE)
             *sides, depth = plan.pooled_shape
             most = min(_COMPONENTS, depth, MAX_PATCH_SIZE // layers[index + 1].kernel_size ** 2)
             image_shape = most // BYTES_A_WORD * BYTES_A_WORD, *sides
@@ -95,17 +97,19 @@ def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
             room = max(0, MOST_FEATURES - sum(each.features for each in plans)) // (layer.maps + BRIGHTNESS_MAPS)
             side = layer.pooled_size or min(max(1, math.isqrt(room)), _POOLS)
             plan = plan._replace(pools=(side, side), overlap=1.25, read_pools=0)
+        checks.integer("the number of neurons in a layer", layer.maps * math.prod(plan.grid), 1, _MOST_NEURONS)
         plans.append(_checked(plan))
     return plans
 
 
 def _default_layers(image_shape: tuple[int, ...]) -> tuple[Maps, ...]:
-    if math.prod(image_shape) <= _SHALLOW or min(image_shape[1:]) < 8:
+    channels, height, width = image_shape
+    if (channels == 1 and height * width <= _SHALLOW) or min(height, width) < 8:
         return ()
-    side = math.sqrt(math.prod(image_shape[1:]))
-    stride = min(math.ceil(side / _WIDEST_GRID), 14)
+    side, widest = math.sqrt(height * width), min(MAX_KERNEL_SIZE, max(1, math.isqrt(MAX_PATCH_SIZE // channels)))
+    stride = min(math.ceil(side / _WIDEST_GRID), widest)
     depth = 1 + max(1, math.ceil(math.log2(min(side / stride, _WIDEST_GRID) / _LAST_GRID)))
-    return Maps(256, 3 + 2 * stride, stride), *[Maps(512, 3)] * (depth - 2), Maps(1024, 3)
+    return Maps(256, min(3 + 2 * stride, widest), stride), *[Maps(512, 3)] * (depth - 2), Maps(1024, 3)
 
 
 def _checked(plan: Plan) -> Plan:
