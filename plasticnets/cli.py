@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import re
 import sys
 import textwrap
@@ -57,6 +58,7 @@ def _dispatch(options: Command) -> None:
         return
     if ":" in str([getattr(options, name, "") for name in ("env", "agents")]):  # the module may lie in this folder
         sys.path.append(str(Path.cwd()))
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's huge pages, which save a wide decoder a third
     command = import_module(f"plasticnets.experiments.{name}")
     if isinstance(options, Predict):
         command.run(options)

@@ -71,7 +71,7 @@ def test_all_contenders_get_the_same_augmented_images(arrays, tmp_path, monkeypa
     monkeypatch.setattr(vision, "augmented", lambda *given: seen.append(augmented(*given)) or seen[-1])
     monkeypatch.setitem(vision.EXTRACTORS, "paula", {"layers": (Maps(8, 3), Maps(8, 3))})
     loaded(arrays, tmp_path)
-    command = "vision --contenders paula twin pixels --readout linear --flips --shifts 1 --seeds 1 --jobs 1 --epochs 2"
+    command = "vision --contenders paula twin pixels --flips --shifts 1 --seeds 1 --jobs 1 --epochs 2"
     assert main([*command.split(), "--dataset", str(tmp_path / "set.npz"), "--out", str(tmp_path)]) == 0
     first, second, third = torch.cat(seen).view(3, 2, -1)
     assert torch.equal(first, second) and torch.equal(first, third) and not torch.equal(*first.sort()[0])

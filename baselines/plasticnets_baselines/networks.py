@@ -40,12 +40,6 @@ def twin(plans: Sequence[Any], num_classes: int) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Flatten(), *head).to(memory_format=torch.channels_last)
 
 
-def linear(features: int, num_classes: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.BatchNorm1d(features, 0.01, affine=False), nn.Dropout(0.2), nn.Linear(features, num_classes)
-    )
-
-
 def series_cnn(channels: int, num_classes: int) -> nn.Sequential:
     """For (batch, channels, time) of any length."""
     layers: list[nn.Module] = []

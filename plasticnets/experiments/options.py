@@ -94,8 +94,8 @@ class Vision(Sweep):
     """Where torchvision keeps its data sets."""
     contenders: tuple[str, ...] = ("paula", "frozen", "paper-dense", "paper-conv", "pixels", "mlp", "cnn")
     """Any of these, paper-neuron, and twin: backpropagation through layers of the same sizes as PAULA's."""
-    readout: Literal["spiking", "linear", "ridge"] = "spiking"
-    """What reads the features and the pixels."""
+    readout: Literal["spiking", "ridge"] = "spiking"
+    """What reads the features and the pixels. Beside the spiking decoder, a linear readout learns too."""
     flips: bool = False
     """Mirror half of the training images, afresh in each epoch and alike for every contender."""
     shifts: int = 0

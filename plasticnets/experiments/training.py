@@ -83,7 +83,12 @@ def _quiet() -> Iterator[None]:
 
 
 def train(
-    model: nn.Module, batches: Batches, epochs: int, watched: tuple[Tensor, Tensor] | None = None, **recipe: Any
+    model: nn.Module,
+    batches: Batches,
+    epochs: int,
+    watched: tuple[Tensor, Tensor] | None = None,
+    callbacks: Sequence[lightning.Callback] = (),
+    **recipe: Any,
 ) -> dict[str, list[tuple[int, float]]]:
     """Train for exactly `epochs`, and return the curves. Nothing is chosen by the `watched` samples."""
     progress = tqdm(desc="training", total=epochs * len(batches), unit="batch", delay=10, leave=False, disable=None)
@@ -94,7 +99,7 @@ def train(
             devices=1,
             plugins=[LightningEnvironment()],  # each run stands alone, whatever SLURM's variables say
             max_epochs=epochs,
-            callbacks=[curves],
+            callbacks=[curves, *callbacks],
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,

@@ -20,6 +20,7 @@ from plasticnets.experiments.augmentation import augmented
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Vision
 from plasticnets.experiments.pictures import structure_of
+from plasticnets.experiments.probe import LinearProbe
 from plasticnets.paula.module import PAULA
 from plasticnets.plots import classes
 from plasticnets.plots.rendering import png
@@ -36,7 +37,7 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "twin": lambda shape, classes: networks.twin(PAULA(shape, channels_last=False).network.plans, classes),
 }
 # On validation images, the others did better with the default.
-_LEARNING_RATES = {"mlp": 2e-3, "twin": 2e-3, "linear": 1e-3}
+_LEARNING_RATES = {"mlp": 2e-3, "twin": 2e-3}
 _MOST_FOR_RIDGE = 10_000  # images: its time grows with their cube
 CONTENDERS = (*EXTRACTORS, "pixels", *NETWORKS)
 _SHOWN = 500  # images, among which the deeper neurons' favourites are drawn
@@ -74,6 +75,7 @@ def declare(options: Vision) -> list[Experiment]:
     scored = f"{len(images.test_labels):,} {'validation' if options.validation else 'test'} images"
     measures = [
         Measure("accuracy %", 2),
+        Measure("linear %", 2),
         Measure("training images", 0),
         Measure("seconds", 1, "median"),
         Measure("of which features", 1, "median"),
@@ -117,13 +119,14 @@ def classify(
         ridge = make_pipeline(StandardScaler(copy=False), RidgeClassifierCV(np.logspace(0, 6, 13)))
         guesses = ridge.fit(batches.inputs.float().cpu().numpy(), labels).predict(test.float().cpu().numpy())
     else:
-        if kind == "spiking":
-            model = SpikingDecoder(test.shape[1], count, **decoder or {})
-        else:
-            model = networks.linear(test.shape[1], count) if kind == "linear" else NETWORKS[kind](shape, count)
+        spiking = kind == "spiking"
+        model = SpikingDecoder(test.shape[1], count, **decoder or {}) if spiking else NETWORKS[kind](shape, count)
+        probes = [LinearProbe(prepare(train[:_SHOWN]), count, epochs * len(batches))] if spiking else []
         recipe = {"learning_rate": _LEARNING_RATES[kind]} if kind in _LEARNING_RATES else {}
-        outcome.curves = training.train(model, batches, epochs, (test[:1000], test_labels[:1000]), **recipe)
+        outcome.curves = training.train(model, batches, epochs, (test[:1000], test_labels[:1000]), probes, **recipe)
         guesses = training.logits_of(model, test).argmax(1).numpy()
+        for probe in probes:
+            outcome.measures["linear %"] = training.accuracy(probe.logits(test).cpu(), test_labels)
     right = guesses == test_labels.numpy()
     outcome.measures |= {"accuracy %": 100 * right.mean(), "seconds": time.perf_counter() - started}
 

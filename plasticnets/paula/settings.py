@@ -94,9 +94,7 @@ class DefaultSettings(NeuronSettings):
             if not isinstance(self.layers, tuple) or not all(isinstance(layer, Maps) for layer in self.layers):
                 raise ValueError(f"layers of the default preset must be a list of Maps, not {self.layers!r}")
             if self.layers and self.describe_one_layer:
-                raise ValueError(
-                    "maps, kernel_size and pooled_size describe a single layer, so not layers of Maps"
-                )
+                raise ValueError("maps, kernel_size and pooled_size describe a single layer, so not layers of Maps")
         if self.maps is not None:
             checks.integer("maps", self.maps, 4, 16_384)
         checks.integer("kernel_size", self.kernel_size, 2, MAX_KERNEL_SIZE)

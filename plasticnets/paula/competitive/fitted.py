@@ -88,9 +88,6 @@ class Fitted(Driven):
             return inputs
         return (exact(inputs).unflatten(-1, (len(origin), -1)) - origin[:, None]).flatten(-2)
 
-    def _resting(self, batch: int) -> Any:
-        return self.resting(batch)
-
     def resting(self, batch: int) -> Any:
         """The state before the first tick, as tensors."""
         parts = [torch.from_numpy(part).to(self.device) for part in self._at_rest()]

@@ -19,7 +19,7 @@ from plasticnets.paula.competitive.layer import (
 from plasticnets.paula.competitive.plans import Plan
 
 PATCHES = 100_000  # learning needs no more, however much data there is
-_PATCH_VALUES = 20_000_000
+_PATCH_VALUES, _DEEP_PATCH_VALUES = 20_000_000, 40_000_000
 _PATCHES_AN_IMAGE, _PIXELS_A_PATCH = 64, 16  # the latter in a larger image
 _FEWEST_PATCHES = 1000
 _FARTHEST = 2  # scales from the mean, for any value of a vector
@@ -73,7 +73,8 @@ class Reservoir:
 def sample_patches(batches: Iterable[np.ndarray], plan: Plan, rng: np.random.Generator) -> np.ndarray:
     """A uniform sample in random order, (patches, channels, size, size). How the images are batched does not matter."""
     (channels, height, width), size = plan.image_shape, plan.kernel_size
-    reservoir, reach = Reservoir(min(PATCHES, _PATCH_VALUES // (channels * size**2))), np.arange(size) - (size - 1) // 2
+    reservoir = Reservoir(min(PATCHES, (_DEEP_PATCH_VALUES if plan.deep else _PATCH_VALUES) // (channels * size**2)))
+    reach = np.arange(size) - (size - 1) // 2
     each = min(max(_PATCHES_AN_IMAGE, height * width // _PIXELS_A_PATCH), height * width)
     for images in batches:
         draws = rng.random((len(images), each, 2))

@@ -32,6 +32,7 @@ def _counts_of(bank: Bank, table: Tensor, images: Tensor) -> Tensor:
 
 class CompetitiveNetwork(Fitted):
     state_type, positive = MapState, ("thresholds",)
+    haste = 1  # it learns at this multiple of η
     viewed = *Bank._fields[:4], "counts"
 
     def __init__(self, settings: DefaultSettings, plan: Plan, seed: int) -> None:
@@ -75,7 +76,8 @@ class CompetitiveNetwork(Fitted):
         if not (surveyed or self.plan.deep):
             return {}
         presentations = min(learning.PATCHES // 2, 200 * len(patches)) if first else 0
-        return surveyed | learning.learn(old, patches, self.plan, self.constants.eta, presentations)._asdict()
+        eta = min(1, self.haste * self.constants.eta)
+        return surveyed | learning.learn(old, patches, self.plan, eta, presentations)._asdict()
 
     def images(self, batches: Iterable[Tensor], first: bool) -> Iterator[np.ndarray]:
         """In chunks, so that a long series needs no more memory than a short one."""

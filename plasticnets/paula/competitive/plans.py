@@ -83,7 +83,7 @@ def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
             overlap=2,
             span=settings.ticks // len(layers),
             inhibition=settings.inhibition,
-            leading=Leading(256, -0.35) if index else Leading(96, -0.5),
+            leading=Leading(256, -0.3) if index else Leading(96, -0.5),
             deep=index > 0,
             read_pools=_LOWER_POOLS,
         )

@@ -46,6 +46,8 @@ class StackState(NamedTuple):
 class Storey(CompetitiveNetwork):
     """A layer in a stack. Unless it is the last, it also has components for the next, and coarser pools to be read."""
 
+    haste = 5  # each of its many filters wins few patches
+
     def __init__(self, settings: DefaultSettings, plan: Plan, above: Plan | None, seed: int) -> None:
         super().__init__(settings, plan, seed)
         self.read_area, self.takes_pictures = self.pool_area, not plan.deep

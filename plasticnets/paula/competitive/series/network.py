@@ -96,7 +96,7 @@ class SeriesNetwork(Fitted):
     ) -> tuple[dict[str, Tensor], LineState]:
         """The torch driver."""
         batch, branches = len(inputs), self._branches(self.tensors)
-        state, step = state or self._resting(batch), driver_of(tick.tick, self.driver, inputs.device)
+        state, step = state or self.resting(batch), driver_of(tick.tick, self.driver, inputs.device)
         inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), torch.zeros_like(state.potential)
         for now in range(ticks):
