@@ -63,8 +63,8 @@ def prepared(images: Tensor, scaling: Tensor, constant: bool) -> Tensor:
     return functional.pad(images, (0, 0, 0, 0, 0, 1), value=1.0) if constant else images
 
 
-def levels_of(bank: Bank, images: Tensor) -> Tensor:
-    """The torch driver: (batch, channels, height, width) to (batch, rows, columns, maps and brightness maps)."""
+def sensed(bank: Bank, images: Tensor) -> tuple[Tensor, Tensor, Tensor, tuple[Tensor, ...]]:
+    """The padded images and the filters, ready for a convolution; each place's gain; and its levels of brightness."""
     size, filters = bank.kernel_size, bank.filters
     images = prepared(images, bank.scaling, size == 1 and not bank.deep)
     images = in_bytes(images, 1 / BYTE_UNIT) if bank.deep else images
@@ -76,6 +76,16 @@ def levels_of(bank: Bank, images: Tensor) -> Tensor:
     else:
         images, filters = without_tf32(images), without_tf32(filters)
         gain, brightness = contrast_gain(mean, mean_square, size > 1), brightness_levels(mean)
-    currents = functional.conv2d(images, filters.T.reshape(-1, images.shape[1], size, size), stride=bank.stride).float()
-    currents = torch.cat([currents, -currents[:, : bank.maps - filters.shape[1]]], 1)
+    return images, filters.T.reshape(-1, images.shape[1], size, size), gain, brightness
+
+
+def levels_of(bank: Bank, images: Tensor) -> Tensor:
+    """The torch driver: (batch, channels, height, width) to (batch, rows, columns, maps and brightness maps)."""
+    images, filters, gain, brightness = sensed(bank, images)
+    return levels_after(bank, functional.conv2d(images, filters, stride=bank.stride).float(), gain, brightness)
+
+
+def levels_after(bank: Bank, currents: Tensor, gain: Tensor, brightness: tuple[Tensor, ...]) -> Tensor:
+    """From the convolution's `currents`."""
+    currents = torch.cat([currents, -currents[:, : bank.maps - currents.shape[1]]], 1)
     return torch.cat([level(inhibited(currents, bank.inhibition, 1) * gain), *brightness], 1).permute(0, 2, 3, 1)

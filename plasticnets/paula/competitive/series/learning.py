@@ -122,7 +122,7 @@ def learn(
     rates = np.random.default_rng(0).uniform(*_RATES, new.thresholds.shape)
     for branch, delays in enumerate(new.delays):
         moments = rng.integers(edges[-1], size=_PATCHES)
-        patches = _patches(branch, new.mixing[branch], new.time_constants[branch], delays, x, edges, moments)
+        patches = patches_at(branch, new.mixing[branch], new.time_constants[branch], delays, x, edges, moments)
         if not old.ticks_seen:  # a change is much smaller than a value, and would count as flat
             size = math.sqrt(patches.var(1).mean() if follows_shape(branch) else np.square(patches).mean()) or 1
             new.mixing[branch] /= size
@@ -182,7 +182,7 @@ def _timed(
 
 
 @kernel(allocates=True)
-def _patches(
+def patches_at(
     branch: int,
     mixing: np.ndarray,
     time_constant: float,
