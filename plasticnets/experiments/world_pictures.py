@@ -1,20 +1,33 @@
-"""What `show` draws of an agent's world model."""
+"""What `show` draws of an agent's insides: its world model, or the paper's proposals."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from plasticnets.plots import sapin
 from plasticnets.plots import world as plots
 from plasticnets.plots.rendering import gif, png
 from plasticnets.sapin.agent import SAPIN
 from plasticnets.sapin.diagnosis import Diagnosis
 from plasticnets.sapin.learners.default import DefaultLearner
+from plasticnets.sapin.learners.paper import PaperLearner
 from plasticnets.sapin.world.cells import activities
 from plasticnets.sapin.world.fitting import errors_of, fit
 from plasticnets.sapin.world.memory import Transitions
 from plasticnets.sapin.world.model import World, rows_of
 
 _FITS, _STEPS = 8, 2000
+
+
+def pictures_of_proposals(agent: SAPIN) -> dict[str, bytes]:
+    """Those that the pictures of the grid and of the environment do not show by themselves."""
+    learner, files = agent._learner, {}
+    if agent.grid.tables is not None:
+        files["tables.png"] = png(sapin.tables, agent.grid)
+    if isinstance(learner, PaperLearner) and len(learner.evolution.genomes):
+        positions = learner.layout.free_places[learner.evolution.genomes]
+        files["evolution.png"] = png(sapin.population, agent.grid, positions)
+    return files
 
 
 def pictures_of_world(agent: SAPIN, report: Diagnosis) -> dict[str, bytes]:

@@ -57,6 +57,7 @@ class SAPIN(SB3Members):
         learning_rate: The step of the synaptic rule.
         synaptic_rule: Whether synapses adapt: by advantage in the default preset, by prediction error in the paper.
         migration: Whether cells move: those of the world model in the default preset, of the grid in the paper.
+        cylinder: Whether the grid's top edge joins its bottom one.
         preference: Default preset. In place of the "reward": "stay", "finish", or a set point with None for any value.
         imagination: Default preset. At most about this many imagined steps for each real one.
         temporal_model: Default preset. False tries each proposal in a real episode: a control.
@@ -67,6 +68,10 @@ class SAPIN(SB3Members):
         move_rule: Paper preset. "desire" or "least-variance".
         auto_lock: Paper preset. Whether to lock at the first episode that reaches the time limit.
         redraw: Paper preset. A new random grid each episode: a control.
+        bins: Paper preset. Above 1, each cell has a table of so many expectations, one for each bin of its activation.
+        move_size: Paper preset. How far a cell moves. Below 1, positions are continuous.
+        evolution: Paper preset. So many first episodes evolve the cells' positions, before plasticity begins.
+        embodied: Paper preset. Whether to tell the environment's `embody(places)` where the cells are.
     """
 
     @checks.keywords_of(Arguments, PRESETS)
@@ -98,6 +103,7 @@ class SAPIN(SB3Members):
         self._learner = _learner_for(self.settings, self._codec, self._rng)
         self._interaction = Interaction(self._codec, self._learner)
         self._driven_to = -1  # the step count at which `learn` last stopped
+        self._embody(self._driver)
 
     @property
     def num_timesteps(self) -> int:
@@ -181,8 +187,14 @@ class SAPIN(SB3Members):
         if self._driver and self._driver.reward_normaliser:
             reward = own_reward(self._driver.reward_normaliser, reward)
         interaction.observe(observation, reward, terminated, truncated, info, action)
+        if interaction.total_episodes > before:
+            self._embody(self._driver)
         self._log_if_due(before)
         return interaction.total_episodes - before
+
+    def _embody(self, driver: Driver | None) -> None:
+        if driver and getattr(self.settings, "embodied", False):
+            driver.embody((self.grid.places[self.grid.processing] + 0.5) / self.grid.size)
 
     def remember(
         self,
@@ -279,6 +291,7 @@ class SAPIN(SB3Members):
         if layout_of(driver.spaces[0]) != layout_of(self.observation_space) or driver.spaces[1] != self.action_space:
             spaces = self.observation_space, self.action_space
             raise ValueError(f"the environment's spaces {driver.spaces} are not the agent's {spaces}")
+        self._embody(driver)
         self._codec.normaliser.attach(driver.env)
         if driver.was_seeded():
             driver.seed = None
@@ -303,6 +316,7 @@ class SAPIN(SB3Members):
         given = load_path_or_dict
         parameters = given if isinstance(given, Mapping) else self.load(given).get_parameters()
         self._learner.install(saving.with_parameters(self.grid, parameters, exact_match))
+        self._embody(self._driver)
 
     def export(self, path: FilePath) -> None:
         """Write one Python file that needs NumPy alone, and whose `predict(observation)` gives this one's actions."""

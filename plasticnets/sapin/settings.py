@@ -27,6 +27,7 @@ class GridSettings:
     learning_rate: float = 0.02
     synaptic_rule: bool = True
     migration: bool = True
+    cylinder: bool = False
 
     def __post_init__(self) -> None:
         if self.grid_size is not None:
@@ -40,6 +41,7 @@ class GridSettings:
         checks.number("learning_rate", self.learning_rate, 0, 1)
         checks.flag("synaptic_rule", self.synaptic_rule)
         checks.flag("migration", self.migration)
+        checks.flag("cylinder", self.cylinder)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,10 @@ class PaperSettings(GridSettings):
     move_rule: str = "desire"
     auto_lock: bool = True
     redraw: bool = False
+    bins: int = 1
+    move_size: float = 1.0
+    evolution: int = 0
+    embodied: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +64,14 @@ class PaperSettings(GridSettings):
         checks.one_of("move_rule", self.move_rule, ("desire", "least-variance"))
         checks.flag("auto_lock", self.auto_lock)
         checks.flag("redraw", self.redraw)
+        checks.integer("bins", self.bins, 1, 256)
+        checks.number("move_size", self.move_size, 0.001, 1)
+        checks.integer("evolution", self.evolution)
+        checks.flag("embodied", self.embodied)
+        if self.move_size < 1 and self.move_rule != "desire":
+            raise ValueError("a move_size below 1 needs the move_rule 'desire': the other compares whole places")
+        if self.evolution and self.redraw:
+            raise ValueError("evolution and redraw both replace the grid after each episode: choose one")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 from plasticnets.experiments.control import FROZEN
 from plasticnets.experiments.declaration import Condition, Measure
 from plasticnets.experiments.options import Study
-from plasticnets.experiments.studies import sapin_runs
+from plasticnets.experiments.studies import sapin_punishment, sapin_runs
 
 Declared = tuple[list[Condition], int, list[Measure]]
 
@@ -67,6 +67,44 @@ def move_rule(options: Study) -> Declared:
 def rules(options: Study) -> Declared:
     alone = {"synaptic rule alone": {"migration": False}, "migration alone": {"synaptic_rule": False}}
     return _balancing(options, {"both rules": {}, **alone, **CONTROLS}, "frozen grid", SUCCESS, "")
+
+
+def proposals(options: Study) -> Declared:
+    variants: dict[str, dict] = {
+        "plain grid": {},
+        "tables of 8 bins": {"bins": 8},
+        "moves of a quarter place": {"move_size": 0.25},
+        "cylinder": {"cylinder": True},
+        "50 episodes of evolution, then plasticity": {"evolution": 50},
+        "50 episodes of evolution, then frozen": {"evolution": 50} | FROZEN,
+        "cells on the pole": {"embodied": True},
+        "cells on the pole, redrawn": {"embodied": True} | CONTROLS["redrawn grid"],
+        "redrawn grid": CONTROLS["redrawn grid"],
+    }
+    measures = [*SUCCESS[:2], Measure("later episodes that succeed %")]
+    return _balancing(options, variants, "plain grid", measures, "", later=10)
+
+
+def why_punishment(options: Study) -> Declared:
+    runs: dict[str, dict[str, Any]] = {
+        "none": {"kind": "none"},
+        "as published": {},
+        "10 times as strong": {"strength": 10},
+        "50 times as strong": {"strength": 50},
+        "with no other synaptic change": {"homeostasis": False},
+        "none, and no other synaptic change": {"kind": "none", "homeostasis": False},
+        "noise as large as the published": {"kind": "noise"},
+        "noise as large as 50 times": {"kind": "noise", "strength": 50},
+        "aimed at the last step": {"kind": "aimed"},
+        "aimed, 50 times as strong": {"kind": "aimed", "strength": 50},
+    }
+    patience = {"patience": 5 if options.quick else 100}
+    conditions = [
+        Condition(name, sapin_punishment.punished, run | patience, control=None if name == "none" else "none")
+        for name, run in runs.items()
+    ]
+    measures = [SUCCESS[0], Measure("share of synaptic change %"), Measure("agreement of two punishments", 2)]
+    return conditions, 3 if options.quick else 100, measures
 
 
 def robustness(options: Study) -> Declared:

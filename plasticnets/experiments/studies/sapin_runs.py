@@ -10,6 +10,7 @@ import numpy as np
 from plasticnets.experiments.control import PAPER_SCALES
 from plasticnets.experiments.declaration import Outcome
 from plasticnets.experiments.evaluation import returns_of
+from plasticnets.experiments.world_pictures import pictures_of_proposals
 from plasticnets.plots import sapin
 from plasticnets.plots.rendering import png
 from plasticnets.sapin.agent import SAPIN
@@ -30,7 +31,7 @@ PHYSICS = {
 
 def balance(seed: int, settings: dict[str, Any], pictures: bool, patience: int = 100, later: int = 0) -> Outcome:
     """Up to `patience` episodes until one lasts 500 steps, then `later` more."""
-    env = PoleDanger(gym.make(TASK))
+    env = PoleDanger(gym.make("LivingPole-v0" if settings.get("embodied") else TASK))
     env.reset(seed=seed)
     agent = SAPIN(env, preset="paper", seed=seed, observation_scale=PAPER_SCALES[TASK], **settings)
     start, lengths = agent.grid.positions.copy(), list[int]()
@@ -52,7 +53,7 @@ def balance(seed: int, settings: dict[str, Any], pictures: bool, patience: int =
             "wave.png": png(sapin.firing_order, agent.grid, agent.wave([0.8, -1.0, 0.1, 1.5])),
             "migrations.png": png(sapin.migrations, start, agent.grid),
             "punishment.png": png(sapin.firing_order, *shock, punishment=True),
-        }
+        } | pictures_of_proposals(agent)
     return outcome
 
 

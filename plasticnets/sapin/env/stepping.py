@@ -51,6 +51,16 @@ class Driver:
         masks = asked(self.env, self.sb3) if self._has_masks else announced(self._info, self.count)
         return masks and [None if lane in self._resetting else mask for lane, mask in enumerate(masks)]
 
+    def embody(self, places: np.ndarray) -> None:
+        """Tell the environment where the agent's cells are."""
+        try:
+            if self.single:
+                self.env.get_wrapper_attr("embody")(places)
+            else:
+                (self.env.env_method if self.sb3 else self.env.unwrapped.call)("embody", places)
+        except AttributeError as error:
+            raise ValueError(f"embodied=True needs an environment with a method embody(places): {error}") from error
+
     def was_seeded(self) -> bool:
         """Whether the environment already has a random state, which its owner may have set with care."""
         return not self.single or self.env.unwrapped._np_random is not None

@@ -26,6 +26,10 @@ class Grid(NamedTuple):
     repeat: bool  # an active cell sends in every round, not just once
     published: bool  # inputs are clipped, outputs join the wave, and a cell sends V rather than its prediction error
     splits: int = 0  # bit i is set if outputs i and i + 1 belong to different choices of one action
+    # The paper's proposals. Kernels are compiled apart for None, so they cost nothing when they are off.
+    cylinder: bool = False  # the top edge joins the bottom one; it needs `shifts`
+    shifts: np.ndarray | None = None  # (cells, 2): how far each cell is from the middle of its place, up to a half
+    tables: np.ndarray | None = None  # (cells, bins): an expectation for each bin of tanh V, in place of the one
 
     def copy(self) -> Grid:
         return Grid(*[field.copy() if isinstance(field, np.ndarray) else field for field in self])  # type: ignore[arg-type]
@@ -33,6 +37,11 @@ class Grid(NamedTuple):
     @property
     def processing(self) -> slice:
         return slice(len(self.receptors), len(self.positions) - self.outputs)
+
+    @property
+    def places(self) -> np.ndarray:
+        """Where the cells are, exactly."""
+        return self.positions if self.shifts is None else self.positions + self.shifts
 
     @property
     def size(self) -> tuple[int, int]:
@@ -47,6 +56,7 @@ class Layout(NamedTuple):
     output_positions: np.ndarray
     free_places: np.ndarray
     cells: int
+    cylinder: bool
 
 
 def lay_out(settings: GridSettings, inputs: int, outputs: int, size: tuple[int, int], fill: float) -> Layout:
@@ -72,7 +82,7 @@ def lay_out(settings: GridSettings, inputs: int, outputs: int, size: tuple[int, 
     cells = min(round(fill * len(free)), MAX_CELLS) if settings.cells is None else settings.cells
     if cells > len(free):
         raise ValueError(f"cells is {cells}, but the {width}x{height} grid has {len(free)} free places")
-    return Layout((width, height), fixed[:inputs], fixed[inputs:], free, cells)
+    return Layout((width, height), fixed[:inputs], fixed[inputs:], free, cells, settings.cylinder)
 
 
 def board_of(positions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -95,12 +105,13 @@ def grow(layout: Layout, wave: str, scaling: np.ndarray, rng: np.random.Generato
     board = board_of(positions, layout.size)
     gates = np.column_stack([np.zeros_like(receptors), np.ones(inputs)])
     fields = positions, strengths, expectations, gains, receptors, gates, scaling, np.zeros((0, 0)), board, outputs
-    return Grid(*fields, repeat=wave == "repeat", published=True)
+    shifts = np.zeros(positions.shape) if layout.cylinder else None
+    return Grid(*fields, repeat=wave == "repeat", published=True, cylinder=layout.cylinder, shifts=shifts)
 
 
 def grid_state(grid: Grid) -> dict[str, Any]:
-    learned = "positions", "strengths", "expectations", "gains", "receptors", "gates", "scaling"
-    state = {name: getattr(grid, name) for name in learned}
+    learned = "positions", "strengths", "expectations", "gains", "receptors", "gates", "scaling", "shifts", "tables"
+    state = {name: getattr(grid, name) for name in learned if getattr(grid, name) is not None}
     return state if grid.published else state | {"readout": grid.readout, "size": grid.size}
 
 
@@ -116,6 +127,10 @@ def restore_grid(state: dict[str, Any], like: Grid) -> Grid:
     shapes |= {"strengths": (cells, 4), "expectations": (cells,), "gains": (cells,), "scaling": (2, values)}
     shapes |= {"receptors": (inputs, values), "gates": (inputs, values + 1)}
     arrays: dict[str, Any] = {name: checks.array(name, state[name], shape) for name, shape in shapes.items()}
+    if like.shifts is not None:
+        arrays["shifts"] = checks.array("shifts", state["shifts"], (cells, 2), low=-0.5, high=0.5)
+    if like.tables is not None:
+        arrays["tables"] = checks.array("tables", state["tables"], like.tables.shape)
     positions = checks.array("positions", state["positions"], (cells, 2), np.int64, 0, np.subtract(size, 1))
     if len(np.unique(positions, axis=0)) < len(positions) or (arrays["scaling"][1] <= 0).any():
         raise ValueError("two cells share a place, or the observation scale is not positive")

@@ -1,6 +1,7 @@
 """Algorithm 1: one wave of activation through the grid, and the action that it chooses."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from plasticnets.compiled import kernel
 from plasticnets.sapin.grid.cells import REACH, Grid
 
 OFFSETS = np.array([(x, y) for x in range(-2, 3) for y in range(-2, 3) if abs(x) + abs(y) <= REACH])
-_DECAY = np.array([1.0, 0.75, 0.25])[np.abs(OFFSETS).sum(axis=1)]
+_FADING = np.array([1.0, 0.75, 0.25, 0.0])  # at each whole distance; between them it is interpolated
+_DECAY = _FADING[np.abs(OFFSETS).sum(axis=1)]
 _ANGLES = np.arctan2(OFFSETS[:, 1], OFFSETS[:, 0])
 _FACING = np.column_stack([-np.sin(_ANGLES), np.cos(_ANGLES), np.sin(_ANGLES), -np.cos(_ANGLES)])
 _FACING[np.abs(_FACING) < 1e-12] = 0
 _SENDING = _DECAY[:, None] * np.maximum(0, _FACING)  # how much of each strength reaches each offset
 _RECEIVING = np.maximum(0, -_FACING)  # the sides of the receiver that face the sender
+_MOST_NEIGHBOURS = 48  # off the lattice: the 36 places that can be in reach, and a punishment's epicentres
 
 
 class Wave(NamedTuple):
@@ -25,18 +28,23 @@ class Wave(NamedTuple):
     drive: np.ndarray  # (cells,): what each cell is sent in a round
     waiting: np.ndarray  # (cells,): the cells that are not yet active
     first_link: np.ndarray  # (cells + 1,): where each sender's links begin, once `wire` has run
-    links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies
+    links: np.ndarray  # (links, 2): the receiver, and the row of OFFSETS at which it lies, if on the lattice
     weights: np.ndarray  # (links,)
     heard: np.ndarray  # what the readout weighs: 1, the scaled observation, and each cell's signal
     noise: np.ndarray  # (cells,): the first few are added to what the readout gives, to explore
     barred: np.ndarray  # (outputs,): those that a mask rules out
 
 
+@kernel()
+def _neighbours(shifts: np.ndarray | None) -> int:
+    return len(OFFSETS) if shifts is None else _MOST_NEIGHBOURS
+
+
 @kernel(allocates=True)
 def new_wave(grid: Grid) -> Wave:
     cells = len(grid.positions)
     rounds, waiting = np.zeros(cells, np.int64), np.zeros(cells, np.uint64)
-    first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * len(OFFSETS), 2), np.uint64)
+    first_link, links = np.zeros(cells + 1, np.uint64), np.empty((cells * _neighbours(grid.shifts), 2), np.uint64)
     activation, influx, drive, weights = np.zeros(cells), np.zeros((cells, 4)), np.zeros(cells), np.empty(len(links))
     heard, barred = np.ones(1 + grid.scaling.shape[1] + cells), np.zeros(grid.outputs, np.bool_)
     return Wave(activation, influx, rounds, drive, waiting, first_link, links, weights, heard, np.zeros(cells), barred)
@@ -61,6 +69,48 @@ def _signal(grid: Grid, cell: int, activation: float) -> float:
 @kernel(fastmath=True)
 def wire(grid: Grid, wave: Wave) -> None:
     """List who reaches whom, and how strongly. Waves use this list until the grid changes."""
+    _wire(grid, grid.shifts, wave)
+
+
+@kernel(fastmath=True)
+def _wire(grid: Grid, shifts: np.ndarray | None, wave: Wave) -> None:
+    if shifts is None:
+        _wire_on_the_lattice(grid, wave)
+    else:
+        _wire_anywhere(grid, shifts, wave)
+
+
+@kernel(fastmath=True)
+def _bearing(grid: Grid, shifts: np.ndarray, sender: int, receiver: int) -> tuple[float, tuple[float, ...]]:
+    """The Manhattan distance, and how much the receiver lies up, right, down and left of the sender."""
+    x = grid.positions[receiver, 0] - grid.positions[sender, 0] + shifts[receiver, 0] - shifts[sender, 0]
+    y = grid.positions[receiver, 1] - grid.positions[sender, 1] + shifts[receiver, 1] - shifts[sender, 1]
+    if grid.cylinder:
+        around = grid.board.shape[1] - 2 * REACH
+        y -= around * math.floor(y / around + 0.5)
+    length = math.sqrt(x * x + y * y)
+    cosine, sine = (x / length, y / length) if length else (1.0, 0.0)
+    return abs(x) + abs(y), (max(-sine, 0.0), max(cosine, 0.0), max(sine, 0.0), max(-cosine, 0.0))
+
+
+@kernel(fastmath=True)
+def _wire_anywhere(grid: Grid, shifts: np.ndarray, wave: Wave) -> None:
+    count = 0
+    for sender in range(len(shifts)):
+        up, right, down, left = grid.strengths[sender]
+        for receiver in range(len(grid.receptors), len(shifts)):
+            distance, share = _bearing(grid, shifts, sender, receiver)
+            if distance < REACH + 1 and receiver != sender:
+                whole = int(distance)
+                decay = _FADING[whole] + (distance - whole) * (_FADING[whole + 1] - _FADING[whole])
+                wave.links[count, 0] = receiver
+                wave.weights[count] = decay * (up * share[0] + right * share[1] + down * share[2] + left * share[3])
+                count += 1
+        wave.first_link[sender + 1] = count
+
+
+@kernel(fastmath=True)
+def _wire_on_the_lattice(grid: Grid, wave: Wave) -> None:
     inputs, cells, count = len(grid.receptors), len(grid.positions), np.uint64(0)
     for sender in range(cells):
         x, y = grid.positions[sender, 0] + REACH, grid.positions[sender, 1] + REACH
@@ -108,6 +158,15 @@ def propagate(grid: Grid, wave: Wave) -> None:
 
 
 @kernel(fastmath=True)
+def _receiving(grid: Grid, shifts: np.ndarray | None, sender: int, receiver: int, offset: int) -> Any:
+    """How much each side of the receiver faces the sender."""
+    if shifts is None:
+        return _RECEIVING[offset, 0], _RECEIVING[offset, 1], _RECEIVING[offset, 2], _RECEIVING[offset, 3]
+    up, right, down, left = _bearing(grid, shifts, sender, receiver)[1]
+    return down, left, up, right
+
+
+@kernel(fastmath=True)
 def book_influx(grid: Grid, wave: Wave) -> None:
     """Split what each cell received in the last wave by the side from which it came."""
     cells = len(grid.positions)
@@ -117,8 +176,9 @@ def book_influx(grid: Grid, wave: Wave) -> None:
         for link in range(wave.first_link[sender], wave.first_link[sender + 1]):
             receiver, offset = wave.links[link, 0], wave.links[link, 1]
             times = min(max(wave.rounds[receiver] - wave.rounds[sender], 0), cells if grid.repeat else 1)
+            facing = _receiving(grid, grid.shifts, sender, receiver, offset)
             for side in range(4):
-                wave.influx[receiver, side] += times * signal * wave.weights[link] * _RECEIVING[offset, side]
+                wave.influx[receiver, side] += times * signal * wave.weights[link] * facing[side]
 
 
 @kernel(fastmath=True)

@@ -13,6 +13,7 @@ from plasticnets.sapin.env.spaces import Codec
 from plasticnets.sapin.grid.cells import Grid, grid_state, grow, lay_out, restore_grid
 from plasticnets.sapin.grid.rules import adapt, migrate, migrate_to_least_variance, punish
 from plasticnets.sapin.grid.wave import Wave, decide, new_wave
+from plasticnets.sapin.learners.evolution import Evolution
 from plasticnets.sapin.settings import PaperSettings
 
 MACRO_EPISODE = 4  # episodes between migrations
@@ -32,15 +33,27 @@ class PaperLearner:
         self.moments = np.zeros((3, codec.size if settings.observation_scale is None else 0))
         if settings.observation_scale is not None:
             scaling[1] = checks.array("observation_scale", settings.observation_scale, (codec.size,))
-        self.grid = grow(self.layout, settings.wave, scaling, rng)._replace(splits=codec.splits)
+        self.grid, self.evolution = self._grown(scaling, codec.splits), Evolution(self.layout, settings.evolution, rng)
         self.wave = new_wave(self.grid)
-        self.learning_rate = float(settings.learning_rate) if settings.synaptic_rule else 0.0
         self.totals = np.zeros((len(self.grid.positions), 5))
         self.steps = self.episodes = 0  # in this macro-episode
         self.seen: deque[np.ndarray] = deque(maxlen=REPLAY_LENGTH if settings.move_rule == "least-variance" else 0)
 
+    def _grown(self, scaling: np.ndarray, splits: int) -> Grid:
+        grid = grow(self.layout, self.settings.wave, scaling, self.rng)._replace(splits=splits)
+        if self.settings.move_size < 1:
+            grid = grid._replace(shifts=np.zeros(grid.positions.shape))
+        if self.settings.bins > 1:
+            grid = grid._replace(tables=np.repeat(grid.expectations[:, None], self.settings.bins, axis=1))
+        return grid
+
+    @property
+    def learning_rate(self) -> float:
+        """Plasticity waits until evolution is over."""
+        return float(self.settings.learning_rate) if self.settings.synaptic_rule and not self.evolution.left else 0.0
+
     def install(self, grid: Grid) -> None:
-        self.grid = grid
+        self.grid, self.evolution.left = grid, 0
 
     def foreseen(self, _: np.ndarray) -> None:
         return None
@@ -64,26 +77,30 @@ class PaperLearner:
         self.episodes += 1
         if not terminated and settings.auto_lock:
             self.locked = True
+        elif self.evolution.left:
+            self.grid = self.evolution.after(self.grid, episode.reward)
         elif settings.redraw:
-            self.grid = grow(self.layout, settings.wave, self.grid.scaling, self.rng)._replace(splits=self.grid.splits)
+            self.grid = self._grown(self.grid.scaling, self.grid.splits)
         elif self.episodes < MACRO_EPISODE:
             return
         elif settings.migration and self.steps:
             means, draws = self.totals / self.steps, self.rng.random((len(self.totals), 3))
             if settings.move_rule == "desire":
-                migrate(self.grid, means, draws)
+                migrate(self.grid, means, draws, settings.move_size)
             else:
                 migrate_to_least_variance(self.grid, means, draws, np.array(self.seen))
         self.totals[:] = self.steps = self.episodes = 0
         self.seen.clear()
 
     def state(self) -> dict[str, Any]:
-        arrays = {"moments": self.moments, "totals": self.totals}
+        arrays = {"moments": self.moments, "totals": self.totals, "evolution": self.evolution.state()}
         seen = np.reshape(self.seen, (-1, len(self.grid.receptors)))
         return arrays | {"grid": grid_state(self.grid), "seen": seen, "steps": self.steps, "episodes": self.episodes}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.grid = restore_grid(state["grid"], self.grid)
+        if self.settings.evolution:
+            self.evolution.restore(state["evolution"])
         self.moments = checks.array("moments", state["moments"], self.moments.shape)
         self.totals = checks.array("totals", state["totals"], self.totals.shape)
         self.seen.extend(checks.array("seen", state["seen"], (None, len(self.grid.receptors))))
