@@ -344,7 +344,7 @@ class SAPIN(SB3Members):
         It needs `env` for `learn`, and if it learned behind a normalising wrapper.
         """
         agent = saving.load(cls, path)
-        agent.tensorboard_log, agent.verbose = tensorboard_log, verbose
+        SB3Members.__init__(agent, tensorboard_log, verbose)
         if env is not None:
             agent.set_env(env)
         return agent

@@ -24,6 +24,8 @@ class SB3Members:
 
     def __init__(self, tensorboard_log: FilePath | None, verbose: int) -> None:
         self.tensorboard_log, self.verbose = tensorboard_log, verbose
+        if tensorboard_log or verbose:  # it takes seconds, which must not fall into a control loop
+            import stable_baselines3  # noqa: F401
         self._logger: Any = None
         self._run_name: str | None = ""  # None: the logger is the user's
         self._log_interval, self._began = 1, (time.perf_counter(), 0)

@@ -15,13 +15,17 @@ def offers_masks(env: Any, sb3: bool) -> bool:
         return env.has_wrapper_attr(_METHOD)
     if sb3:
         return env.has_attr(_METHOD)
-    return hasattr(env.unwrapped, "call") and all(env.unwrapped.call("has_wrapper_attr", _METHOD))
+    env = env.unwrapped
+    return all(env.call("has_wrapper_attr", _METHOD)) if hasattr(env, "call") else hasattr(env, _METHOD)
 
 
 def asked(env: Any, sb3: bool) -> list[Any]:
     if isinstance(env, gym.Env):
         return [env.get_wrapper_attr(_METHOD)()]
-    return list(env.env_method(_METHOD) if sb3 else env.unwrapped.call(_METHOD))
+    if sb3:
+        return env.env_method(_METHOD)
+    env = env.unwrapped
+    return list(env.call(_METHOD) if hasattr(env, "call") else env.action_masks())
 
 
 def announced(info: Any, count: int) -> list[Any] | None:

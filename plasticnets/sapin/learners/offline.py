@@ -13,6 +13,7 @@ from plasticnets.sapin.world.memory import CAPACITY, RARE, STRETCH
 
 USUAL_ROUNDS = 20
 LEAST_STEPS = 20
+_RUN = 4  # a long log is sampled in runs, since the diagnosis compares a step with the one before
 _FIRST_EFFORT = 10  # in real steps' worth: a short round, which shows how much fits into the time
 
 
@@ -28,16 +29,16 @@ def remember(learner: DefaultLearner, log: Log) -> None:
     ages = rows - np.maximum.accumulate(np.where(goes_on, began, rows))
     # Only the longest episode can show a time limit: others were cut with the log. Shuffled rows show nothing.
     longest = max(ages.max(), memory.latest().ages.max(initial=0))
-    if longest >= LEAST_STEPS / 4 and (log.truncated & ~log.terminated)[ages == longest].any():
+    if goes_on.mean() > 0.5 and (log.truncated & ~log.terminated)[ages == longest].any():
         learner.horizon = min(int(longest) + 1, STRETCH)
+    ages %= STRETCH  # a plant that never stops would give imagination a single start
     room = max(CAPACITY - memory.count, CAPACITY // 2)
     if count > room:  # a sample of the whole log, where memory by itself would keep mostly its end
-        turns = learner.rng.random(count)
+        turns = learner.rng.random(count // _RUN + 1)[rows // _RUN]
         for rare in (ages == 0, log.terminated):
             turns[learner.rng.permutation(np.flatnonzero(rare))[:RARE]] = 0
         rows = np.sort(turns.argsort()[:room])
     columns = log.observations, log.actions, log.next_observations, log.rewards, log.terminated, ages, log.barred
-    learner.worker.close()
     for row in rows:
         memory.add(*[column[row] for column in columns])
     learner.unreflected, learner.content = learner.unreflected + len(rows), False
