@@ -191,6 +191,7 @@ def test_a_healthy_run_gets_no_warning_and_is_not_disturbed(from_logs):
     [
         (viewed(TASK, lambda x, _: x[::2], 2), "hidden state"),
         (gym.make("MountainCar-v0"), "No reward"),
+        (gym.make("MountainCarContinuous-v0"), "only charged"),
         (wrappers.TransformAction(gym.make("Pendulum-v1"), np.zeros_like, None), "no effect"),
     ],
 )

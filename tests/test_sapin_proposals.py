@@ -75,7 +75,9 @@ def test_evolution_climbs_then_hands_its_best_to_plasticity():
         agent.act(np.ones(4))
         agent.observe(np.zeros(4), totals[-1], True, False)
     assert np.array_equal(agent.grid.strengths, strengths) and len(np.unique(agent.grid.positions, axis=0)) == 36
-    assert agent.grid.positions[agent.grid.processing, 0].mean() == max(totals) > 5.3  # the best of as many random ones: 5
+    assert (
+        agent.grid.positions[agent.grid.processing, 0].mean() == max(totals) > 5.3
+    )
     assert not np.array_equal(agent.learn(20).grid.strengths, strengths)
 
 

@@ -230,7 +230,7 @@ class SAPIN(SB3Members):
     @interruptible
     def diagnose(self) -> Diagnosis:
         """How well it understands its environment, and what is wrong. Print it, or read its `warnings`."""
-        return examination(self._learner, self._codec)()
+        return examination(self._interaction)()
 
     def _reflecting(self, method: str) -> DefaultLearner:
         if not isinstance(self._learner, DefaultLearner):

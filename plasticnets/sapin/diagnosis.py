@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from plasticnets.sapin.base import Learner
-from plasticnets.sapin.env.spaces import Codec, names_of
+from plasticnets.sapin.env.spaces import names_of
+from plasticnets.sapin.env.transitions import Interaction
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import decide_all
 from plasticnets.sapin.learners.default import DefaultLearner
@@ -19,10 +19,10 @@ from plasticnets.sapin.world.memory import Transitions
 from plasticnets.sapin.world.model import World
 
 _ENOUGH = 200  # remembered steps, below which the figures are too noisy to warn about
-_NOTABLE_ERROR = 0.2  # of a change's spread
+_NOTABLE_ERROR = 0.08  # of a change's spread, on steps that the model was fitted to: elsewhere it may merely be new
 _EXPLAINED = 0.6  # of an error's variance, by the step before; measurement noise alone gives at most a half
 _FLATTERY = 0.3  # of the spread of a step's reward, at each step
-_SAMPLE, _ROWS_SHOWN = 128, 30
+_SAMPLE, _ROWS_SHOWN, _LATEST = 128, 30, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Diagnosis:
         relevance: From 0 to 1, how much the model finds in a value: it can be predicted, or bears on what follows.
         influence: From 0 to 1, how much the action changes when that value is taken from another step.
         imagined_return: What the model expects of `predict`'s grid, from real starts.
-        real_return: That grid's mean in real episodes, with exploration.
+        real_return: Its mean in real episodes, with exploration; until it has played one, that of the latest three.
         warnings: A sentence for each thing that is wrong.
     """
 
@@ -81,14 +81,16 @@ class Diagnosis:
         return "\n".join(lines + ([f"Warning: {warning}" for warning in self.warnings] or ["No warnings."]))
 
 
-def examination(learner: Learner, codec: Codec) -> Callable[[], Diagnosis]:
+def examination(interaction: Interaction) -> Callable[[], Diagnosis]:
     """The diagnosis of this moment, as a job that may run later and elsewhere."""
-    names = names_of(codec.observation_space)
+    learner, names = interaction.learner, names_of(interaction.codec.observation_space)
     if not isinstance(learner, DefaultLearner):
         return partial(_unknown, names, 0, "This agent has no world model to examine: only the default preset has one.")
     if learner.world is None:
         return partial(_unknown, names, learner.memory.count, "There is no model yet: learn, or remember and reflect.")
-    return partial(_diagnose, learner.question(0), learner.world, learner.roster.champion.returns, names)
+    own, rewarded = learner.roster.champion.returns, learner.settings.preference in (None, "reward")
+    latest = [total for total, _ in interaction.finished if rewarded][-_LATEST:]
+    return partial(_diagnose, learner.question(0), learner.world, own, own or latest or [math.nan], names)
 
 
 def _unknown(names: list[str], steps: int, why: str) -> Diagnosis:
@@ -96,8 +98,8 @@ def _unknown(names: list[str], steps: int, why: str) -> Diagnosis:
     return Diagnosis(names, steps, unknown, math.nan, unknown, unknown, math.nan, math.nan, [why])
 
 
-def _diagnose(question: Question, world: World, returns: list[float], names: list[str]) -> Diagnosis:
-    """`returns` are the champion's real ones. It has random numbers of its own, so that learning is not disturbed."""
+def _diagnose(question: Question, world: World, own: list[float], real: list[float], names: list[str]) -> Diagnosis:
+    """`own` are the champion's real returns. It has random numbers of its own, so that learning is not disturbed."""
     rng = np.random.default_rng(0)
     seen = preferred(question.memory.latest(), question.settings.preference)
     count = len(seen.ages)
@@ -110,9 +112,9 @@ def _diagnose(question: Question, world: World, returns: list[float], names: lis
         if count >= _ENOUGH:
             warnings += _hidden_state(trial, seen, errors, held_out, [*names, "the reward"])
             warnings += _idle_actions(trial, seen.select(held_out), errors[held_out], rng)
-            warnings += _flattery(imagined, np.array(returns), seen, question.horizon)
+            warnings += _flattery(imagined, np.array(own), seen, question.horizon)
     figures = sizes[:-1], float(sizes[-1]), relevance_of(world), _influence(question.champion, seen, rng)
-    return Diagnosis(names, count, *figures, float(imagined.mean()), float(np.mean(returns or math.nan)), warnings)
+    return Diagnosis(names, count, *figures, float(imagined.mean()), float(np.mean(real)), warnings)
 
 
 def _influence(grid: Grid, seen: Transitions, rng: np.random.Generator) -> np.ndarray:
@@ -131,11 +133,18 @@ def _influence(grid: Grid, seen: Transitions, rng: np.random.Generator) -> np.nd
 
 
 def _no_reward(seen: Transitions) -> list[str]:
-    if np.ptp(seen.rewards) > 1e-4 * abs(seen.rewards[0]) or (seen.rewards[0] and seen.terminated.any()):
+    rewards, costs = seen.rewards, np.column_stack([np.ones(len(seen.ages)), seen.actions, np.square(seen.actions)])
+    if rewards.any() and seen.terminated.any():  # then it pays to end sooner, or later
+        return []
+    if np.ptp(rewards) <= 1e-4 * abs(rewards[0]):
+        paid = f"paid {rewards[0]:.3g}"
+    elif rewards.max() <= 0 and (rewards - costs @ np.linalg.lstsq(costs, rewards)[0]).std() < 1e-4 * rewards.std():
+        paid = "only charged for their action"
+    else:
         return []
     return [
-        f"No reward has been met yet: all {len(seen.ages):,} steps paid {seen.rewards[0]:.3g}, so only curiosity "
-        "guides the agent. Run longer, remember a demonstration, or state a preference."
+        f"No reward has been met yet: all {len(rewards):,} steps {paid}, so only curiosity guides the agent. "
+        "Run longer, remember a demonstration, or state a preference."
     ]
 
 
@@ -157,7 +166,7 @@ def _hidden_state(
         return np.square(errors[now][testing] - features[testing] @ weights).mean(axis=0)
 
     alone, helped = np.minimum(left_by(present), left_by(present[:, :1])), left_by(np.hstack([present, past]))
-    hidden = (alone > _NOTABLE_ERROR**2) & (helped < (1 - _EXPLAINED) * alone)
+    hidden = (errors[~held_out].std(axis=0) > _NOTABLE_ERROR) & (helped < (1 - _EXPLAINED) * alone)
     hidden[:-1] &= relevance_of(world) > 0.5
     if not hidden.any():
         return []
@@ -179,11 +188,11 @@ def _idle_actions(world: World, seen: Transitions, errors: np.ndarray, rng: np.r
 
 
 def _flattery(imagined: np.ndarray, real: np.ndarray, seen: Transitions, horizon: int) -> list[str]:
-    if not len(real):
-        return []
     # Where episodes end early, a step may also pay nothing at all.
     spread = math.hypot(seen.rewards.std(), seen.rewards.mean() * seen.terminated.any())
     length = horizon if seen.ages.max() + 1 >= horizon else seen.ages.max() + 1
+    if len(real) < 2 and len(real) * length < _ENOUGH:
+        return []
     chance = 2 * math.sqrt(max(imagined.var(), real.var()) * (1 / len(real) + 1 / len(imagined)))
     if imagined.mean() - real.mean() <= chance + _FLATTERY * spread * length:
         return []

@@ -103,7 +103,7 @@ class SB3Members:
         if not isinstance(learner, DefaultLearner) or not (self.tensorboard_log or self._run_name is None):
             return
         if learner.imagined_steps != self._examined_at and not self._examiner.busy:
-            job, self._examined_at = examination(learner, learner.codec), learner.imagined_steps
+            job, self._examined_at = examination(self._interaction), learner.imagined_steps
             if learner.settings.reflection == "background":
                 self._examiner.submit(job)
             else:
