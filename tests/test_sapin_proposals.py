@@ -75,9 +75,7 @@ def test_evolution_climbs_then_hands_its_best_to_plasticity():
         agent.act(np.ones(4))
         agent.observe(np.zeros(4), totals[-1], True, False)
     assert np.array_equal(agent.grid.strengths, strengths) and len(np.unique(agent.grid.positions, axis=0)) == 36
-    assert (
-        agent.grid.positions[agent.grid.processing, 0].mean() == max(totals) > 5.3
-    )
+    assert agent.grid.positions[agent.grid.processing, 0].mean() == max(totals) > 5.3
     assert not np.array_equal(agent.learn(20).grid.strengths, strengths)
 
 
