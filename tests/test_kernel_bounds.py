@@ -41,7 +41,7 @@ def on_arrays_too(on_tensors, on_arrays):
 # What compiled code has built in, as NumPy says it.
 PLAIN = {
     "uint64": int,
-    "to_fixed_tuple": lambda values, _: tuple(values),
+    "to_fixed_tuple": lambda values, count: tuple(values[:count]),
     "grouped": grouped,
     "registers": lambda count: np.empty((count, WIDTH), np.float32),
     "bits": lambda flags: int(np.ravel(flags) @ 2 ** np.arange(np.size(flags))),
@@ -120,6 +120,7 @@ LAYERED = PUBLISHED | {"layers": [Conv(2, 2, 1), Dense(19, 0.3), Dense(3)], "tic
         (PUBLISHED, 2),
         (PUBLISHED, 19),
         (LAYERED, 16),
+        (PUBLISHED | {"ticks": 16, "eta_delay": 0.5, "reward_sensitivity": (9, 0), "tau_sensitivity": (-9, 0)}, 2),
         ({"maps": 19, "kernel_size": 3, "ticks": 9}, 3),
         ({"layers": [Maps(5, 3, 2, 3), Maps(35, 2)], "ticks": 6, "tau": 2}, 1),
     ],

@@ -68,6 +68,9 @@ def networks(draw):
         "eta_retro": 0.02,
         "rule": draw(st.sampled_from(["multiplicative", "error_correcting"])),
         "ablations": draw(st.lists(st.sampled_from(ABLATIONS), max_size=2)),
+        "tau_sensitivity": draw(st.sampled_from([(0, 0), (-9, 20)])),
+        "reward_sensitivity": draw(st.sampled_from([(0, 0), (9, -4)])),
+        "eta_delay": draw(st.sampled_from([0, 0, 0.25])),
     }
 
 
@@ -154,6 +157,32 @@ def test_a_used_network_takes_on_the_longer_delays_of_a_loaded_state():
     short.step(torch.ones(1, 1))
     short.load_state_dict(long.state_dict())
     assert all(map(torch.equal, *[network.run(torch.ones(1, 1)).state for network in (short, long)], strict=True))
+
+
+def one_neuron(inputs=1, **settings):
+    return PAULA.from_graph(synapse_neuron=[0] * inputs, synapse_input=range(inputs), gamma=(0, 0), **settings)
+
+
+def test_a_modulator_sets_the_time_constant():
+    x, quiet = noise(1, 30, 1).abs() / 9, {"synapse_receptors": [[1, 1]], "eta_post": 0, "r_base": [9]}
+    for modulator, tau in ((3.0, 5), (-2.0, 30), (9.0, 1)):
+        regulated = one_neuron(tau_sensitivity=(-5, 0), **quiet).run(x, modulators=[modulator, 0])
+        assert torch.equal(regulated.potential, one_neuron(tau=tau, **quiet).run(x).potential)
+
+
+@pytest.mark.parametrize("rule", ["multiplicative", "error_correcting"])
+def test_learning_follows_the_reward(rule):
+    gated = one_neuron(reward_sensitivity=(1, 0), synapse_weight=[1], tau=1, rule=rule, ablations=["no_stdp"])
+    less, same, more = (gated.run([[2.0]], modulators=[reward, 0]).state.weights.item() for reward in (-1.0, 0.0, 1.0))
+    assert less < 0.99 and same == 1 and more > 1.01
+
+
+def test_delays_adapt_until_staggered_pulses_arrive_together():
+    x = torch.zeros(1, 30, 40, 3)
+    x[:, :, [0, 3, 7], [0, 1, 2]] = 1
+    neuron = one_neuron(3, synapse_delay=[4, 12, 3], tau=9, eta_delay=0.25, r_base=[0.3], attenuation=1, eta_post=0)
+    arrivals = neuron.run(x.flatten(1, 2)).state.timing[0, 0].round() + torch.tensor([0, 3, 7])
+    assert arrivals.tolist() == [10, 10, 10]
 
 
 def test_buffers_have_the_same_shapes_for_every_seed_as_ddp_needs():

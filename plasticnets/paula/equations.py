@@ -41,15 +41,23 @@ class Constants(NamedTuple):
     late: float = -1.0  # the direction of learning outside the window
     error_correcting: float = 1.0
     input_gain: float = 1.0
+    tau_0: float = 0.0
+    tau_1: float = 0.0
+    reward_0: float = 0.0
+    reward_1: float = 0.0
+    gated: float = 0.0  # whether a reward gates learning
+    eta_delay: float = 0.0
+    # True if modulators regulate τ or gate learning. None has a type of its own, so such code is not even compiled.
+    extended: Any = None
 
 
-_CONSTANTS = len(Constants._fields)
+_NUMBERS = len(Constants._fields) - 1
 
 
 @kernel()
-def unpack(constants: np.ndarray) -> Constants:
+def unpack(constants: np.ndarray, extended: Any = None) -> Constants:
     """Kernels get them as an array, which numba takes in more quickly than a tuple."""
-    return Constants(*to_fixed_tuple(constants, _CONSTANTS))  # type: ignore[call-arg]
+    return Constants(*to_fixed_tuple(constants, _NUMBERS), extended)  # type: ignore[call-arg]
 
 
 def constants_of(settings: NeuronSettings) -> Constants:
@@ -68,6 +76,9 @@ def constants_of(settings: NeuronSettings) -> Constants:
             settings.rule == "error_correcting",
             settings.input_gain,
         ]
+        values += [*settings.tau_sensitivity, *settings.reward_sensitivity, any(settings.reward_sensitivity)]
+        extended = any(settings.tau_sensitivity) or any(settings.reward_sensitivity) or None
+        return Constants._make([*map(float, values), float(settings.eta_delay), extended])
     return Constants(*map(float, values))
 
 
@@ -127,7 +138,7 @@ def mean_rate(rate: Values, since: Values, k: Constants) -> Values:
 
 @equation
 def shift(m_0: Values, m_1: Values, k_0: float, k_1: float) -> Values:
-    """What the modulators add to a threshold, or to the window."""
+    """What the modulators add to a threshold, the window or the time constant, or their worth as a reward."""
     return k_0 * m_0 + k_1 * m_1
 
 
@@ -154,12 +165,24 @@ def dendrite(signal: Values, weight: Values, offset: Values, transmission: Value
 
 
 @equation
+def time_constant(m_0: Values, m_1: Values, k: Constants) -> Values:
+    return at_least(k.tau + shift(m_0, m_1, k.tau_0, k.tau_1), 1.0) if k.extended else k.tau
+
+
+@equation
 def soma(
     potential: Values, since: Values, current: Values, r: Values, b: Values, k: Constants
 ) -> tuple[Values, Values]:
+    return regulated_soma(potential, since, current, r, b, k.tau, k)
+
+
+@equation
+def regulated_soma(
+    potential: Values, since: Values, current: Values, r: Values, b: Values, tau: Values, k: Constants
+) -> tuple[Values, Values]:
     """The new potential and the ticks since the last spike, which is 0 where the neuron fires now."""
     since = since + real(1)
-    potential = clip(potential + (current - potential) / k.tau, -1000.0, 1000.0)
+    potential = clip(potential + (current - potential) / tau, -1000.0, 1000.0)
     needed = where((since <= k.cooldown) & (abs(potential) >= real(0.005)), b, r)
     fires = (potential >= needed) & (since >= k.cooldown)
     return where(fires, 0.0, potential), where(fires, 0.0, since)
@@ -181,6 +204,17 @@ def direction(late: Values, k: Constants) -> Values:
 
 
 @equation
+def is_gated(k: Constants) -> bool:
+    return bool(k.extended) and k.gated > 0
+
+
+@equation
+def rewarded(direction: Values, m_0: Values, m_1: Values, k: Constants) -> Values:
+    """The direction times the reward, which counts up to 1 either way."""
+    return direction * clip(shift(m_0, m_1, k.reward_0, k.reward_1), -1.0, 1.0) if is_gated(k) else direction
+
+
+@equation
 def corrected(value: Values, error: Values, step: Values) -> Values:
     """The error-correcting rule, and the retrograde one."""
     return value + step * error
@@ -193,7 +227,22 @@ def adapted(weight: Values, error: Values, u_squared: Values, m_squared: Values,
         return clip(corrected(weight, error, step), -100.0, 100.0)
     change = step * sqrt(error * error + u_squared + m_squared) * weight
     change = where(change > real(0), change * at_least(real(1) - weight * real(0.1), 0.0), change)
-    return clip(weight + (change - real(0.02) * k.eta * weight), -100.0, 100.0)
+    decay = real(0.02) * abs(step) if is_gated(k) else real(0.02) * k.eta
+    return clip(weight + (change - decay * weight), -100.0, 100.0)
+
+
+@equation
+def retimed(
+    delay: Values, age: Values, active: Values, since: Values, longest: float, k: Constants
+) -> tuple[Values, Values]:
+    """A synapse's delay, and the ticks since it was active. A spike draws the delay towards those, if it can reach."""
+    age = where(active, 0.0, age + real(1))
+    return where((since == real(0)) & (age <= longest), corrected(delay, age - delay, k.eta_delay), delay), age
+
+
+@equation
+def whole(delay: Values) -> Values:
+    return floor(delay + real(0.5))
 
 
 @equation

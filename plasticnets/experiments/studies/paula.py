@@ -1,15 +1,19 @@
 """PAULA's studies. Each gives its conditions, its number of seeds and its measures."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from plasticnets.experiments import data, vision
 from plasticnets.experiments.declaration import Condition, Measure
 from plasticnets.experiments.options import Study
-from plasticnets.experiments.studies import paula_dynamics, paula_lesions, paula_time
+from plasticnets.experiments.studies import paula_dynamics, paula_lesions, paula_rhythm, paula_switching, paula_time
 from plasticnets.experiments.studies.readout import Task
 from plasticnets.experiments.studies.sapin import Declared
-from plasticnets.paula.layers import Dense, Partition
+from plasticnets.paula.layers import Conv, Dense, Partition
+from plasticnets.paula.module import PAULA
 from plasticnets.paula.settings import ABLATIONS
 
 DENSE, FROZEN = {"preset": "paper-dense"}, {"ablations": ("frozen_weights",)}
@@ -150,3 +154,74 @@ def stability(options: Study) -> Declared:
         Condition("four architectures", paula_dynamics.settle, arguments, published="cycles when sparse only")
     ]
     return _declared(options, conditions, [Measure(name, 2) for name in (*names, "rank correlation with accuracy")])
+
+
+def rhythm(options: Study) -> Declared:
+    variants = {"fixed": (False, 0), "regulated τ": (True, 0), "adaptive delays": (False, 0.03), "both": (True, 0.03)}
+    conditions = [
+        Condition(
+            name,
+            paula_rhythm.follow,
+            {"regulated": regulated, "eta_delay": eta, "cycles": 3 if options.quick else 40},
+            None if name == "fixed" else "fixed",
+        )
+        for name, (regulated, eta) in variants.items()
+    ]
+    measures = [Measure("cycles marked %"), *[Measure(f"{name} cycles %") for name in paula_rhythm.PERIODS]]
+    measures += [Measure(f"τ when {name}", 0, "median") for name in paula_rhythm.PERIODS]
+    return conditions, 1 if options.quick else 10, measures
+
+
+def switching(options: Study) -> Declared:
+    gated = {"settings": {"reward_sensitivity": (1, 0)}}
+    variants: dict[str, dict] = {
+        "gated": gated,
+        "gated, equal reward and punishment": gated | {"praise": 1},
+        "gated, random reward": gated | {"shuffled": True},
+        "not gated": {"settings": {}},
+        "frozen": {"settings": FROZEN},
+    }
+    shared = {"blocks": 2 if options.quick else 7}
+    conditions = [
+        Condition(name, paula_switching.sort_cards, shared | arguments, None if name == "not gated" else "not gated")
+        for name, arguments in variants.items()
+    ]
+    names = "accuracy %", "first 20 trials %", "last 50 trials %"
+    return conditions, 1 if options.quick else 10, [Measure(name) for name in names]
+
+
+def _redrawn(task: Task, change: Callable[[np.ndarray], np.ndarray]) -> Task:
+    train, test = (
+        change(each).round().astype(np.uint8) for each in (task.images.train_images, task.images.test_images)
+    )
+    return task._replace(images=task.images._replace(train_images=train, test_images=test))
+
+
+def variance(options: Study) -> Declared:
+    """The flat network has as many neurons as the layered one."""
+    digits, conditions = _task(options, 4000, 2000, 6), []
+    tasks = {"digits": digits, "faint digits": _redrawn(digits, lambda x: 112 + x * np.float32(1 / 8))}
+    for name, task in (
+        tasks | ({} if options.quick else {"cifar-10": _task(options, 4000, 2000, 6, "cifar10")})
+    ).items():
+        neurons = PAULA(task.images.train_images.shape[1:], preset="paper-conv").neurons
+        flat = DENSE | {"layers": (Partition(neurons - 144), Dense(144, 0.25))}
+        conditions += [
+            _classifying(f"{name}, layered", task, {"preset": "paper-conv"}, f"{name}, flat"),
+            _classifying(f"{name}, flat", task, flat, None),
+            _classifying(f"{name}, paper-dense", task, DENSE, None),
+            _classifying(f"{name}, raw pixels", task, None, None),
+        ]
+    return _declared(options, conditions, [ACCURACY])
+
+
+def grey(options: Study) -> Declared:
+    """The article gives no layers. These are `paper-conv`'s, thinned to 600 neurons on 32×32 pixels."""
+    task = _redrawn(_task(options, 50_000, 10_000, 6, "cifar10"), lambda x: x.mean(1, np.float32, keepdims=True))
+    network = {"preset": "paper-conv", "layers": (Conv(2, 4, 2), Conv(3, 4, 2, 0.8), Dense(42, 0.25))}
+    conditions = [
+        _classifying("600 neurons", task, network, "frozen", "about 50"),
+        _classifying("frozen", task, network | FROZEN, None),
+        _classifying("raw pixels", task, None, None),
+    ]
+    return _declared(options, conditions, [ACCURACY])

@@ -20,7 +20,7 @@ _BIN = 10  # ticks that the ablation study's decoder reads as one
 
 
 def _sequences(extractor: PAULA, images: Tensor, ticks: int, binned: int = 1) -> Tensor:
-    """In half precision, since these run to gigabytes."""
+    """In half precision, since these are large."""
     result = torch.empty(len(images), ticks // binned, extractor.out_features, dtype=torch.float16)
     for part, out in zip(images.split(32), result.split(32), strict=True):
         sequence = extractor.sequence(part, ticks)
@@ -40,7 +40,11 @@ def take_time(seed: int, task: Task, settings: dict[str, Any], adaptive: bool = 
     train, labels, test, test_labels = task.split(seed)
     extractor = PAULA(train.shape[1:], seed=seed, **settings)
     lengths = [factor * extractor.settings.ticks for factor in FACTORS]
-    decoder = task.decoder(_sequences(extractor, train, lengths[-1]), labels, lengths)
+    # All sequences would take gigabytes. So each tick holds its image's number, and a batch is run when it is due.
+    numbers = torch.arange(len(train))[:, None].expand(-1, lengths[-1])
+    decoder = task.decoder(
+        numbers, labels, lengths, lambda due: _sequences(extractor, train[due[:, 0]], due.shape[1]).float()
+    )
     beliefs = _beliefs(extractor, decoder, test, lengths[-1])
     curve = [accuracy(logits, test_labels) for logits in beliefs.unbind(1)]
     measures: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """The published network: any graph of plastic neurons, on either driver."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,20 +12,22 @@ from plasticnets.paula import equations as eq
 from plasticnets.paula.drivers import Driven, Recording, driver_of
 from plasticnets.paula.published.cpu.simulate import simulate
 from plasticnets.paula.published.graph import ARRAYS, complete
-from plasticnets.paula.published.tick import SIGNALS, State, tick
+from plasticnets.paula.published.tick import SIGNALS, State, TimedState, tick
 from plasticnets.paula.published.wiring import LINK, Circuit, Wiring, index
 from plasticnets.paula.settings import PaperSettings
 
 
 class PublishedNetwork(Driven):
-    signals, signed, state_type = SIGNALS, False, State
-    viewed = *Circuit._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals"
+    signals, signed = SIGNALS, False
+    viewed = *Circuit._fields, "at_rest", "empty_line", "synapse_weight", "fresh_terminals", "fresh_timing"
 
     def __init__(
         self, settings: PaperSettings, shape: tuple[int, ...], graph: dict[str, Any], rng: np.random.Generator
     ) -> None:
         super().__init__(settings, shape)
         self.settings, self.inputs = settings, math.prod(shape)
+        self.state_type = TimedState if settings.eta_delay else State
+        self.state_dtypes = (torch.float32,) * len(self.state_type._fields)
         self.keep(complete(graph, self.inputs, settings.cooldown, rng))
         self.neurons, self.out_features = len(self.tensors["r_base"]), 3 * len(self.tensors["readout"])
         self.tick_cost = self.torch_values = len(self.tensors["synapse_neuron"])
@@ -40,7 +43,8 @@ class PublishedNetwork(Driven):
         derived = index(graph, self.inputs, self.settings.attenuation)
         self.keep(derived | {"at_rest": at_rest, "empty_line": empty_line}, persistent=False, device=self.device)
         terminals = np.vstack([graph["terminal_strength"], graph["terminal_modulators"].T])
-        self.keep({"fresh_terminals": terminals[None]}, persistent=False, device=self.device)
+        timing = np.array(np.broadcast_arrays(graph["synapse_delay"], eq.NEVER), np.float32)
+        self.keep({"fresh_terminals": terminals[None], "fresh_timing": timing[None]}, False, self.device)
         self.state_shapes = [tuple(part.shape[1:]) for part in self._initial(self.tensors)]
 
     def _check_state(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
@@ -52,9 +56,9 @@ class PublishedNetwork(Driven):
         checked = complete(graph, self.inputs, self.settings.cooldown, np.random.default_rng(0))
         state_dict |= {prefix + name: torch.from_numpy(checked[name]) for name in graph if prefix + name in state_dict}
 
-    @staticmethod
-    def _initial(parts: dict[str, Any]) -> State:
-        return State(parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"])
+    def _initial(self, parts: dict[str, Any]) -> Any:
+        fresh = parts["at_rest"], parts["empty_line"], parts["synapse_weight"][None], parts["fresh_terminals"]
+        return TimedState(*fresh, parts["fresh_timing"]) if self.state_type is TimedState else State(*fresh)
 
     def _view(self, arrays: dict[str, np.ndarray]) -> tuple[Any, State]:
         arrays["links"] = arrays["links"].view(LINK)[:, 0]
@@ -68,10 +72,11 @@ class PublishedNetwork(Driven):
     ) -> tuple[dict[str, Tensor], Any]:
         """`inputs` (batch, ticks or 1, inputs) and `modulators` (batch or 1, ticks or 1, 2)."""
         if self.is_fused(inputs):
-            return self.drive(simulate, inputs.numpy(), modulators, ticks, state, record, carry)
+            fused = functools.partial(simulate, self.constants.extended)
+            return self.drive(fused, inputs.numpy(), modulators, ticks, state, record, carry)
         batch, step = len(inputs), driver_of(tick, self.driver, inputs.device)
         wiring, initial = Wiring(*[self.tensors[name] for name in Wiring._fields]), self._initial(self.tensors)
-        state = state or State(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
+        state = state or self.state_type(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
         inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), inputs.new_zeros(batch, self.out_features)
         for now in range(ticks):

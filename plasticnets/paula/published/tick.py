@@ -21,9 +21,19 @@ class State(NamedTuple):
     terminals: Any  # (batch, 3, terminals): strength and two modulators
 
 
+class TimedState(NamedTuple):
+    """A `State` whose delays adapt."""
+
+    neurons: Any
+    in_flight: Any
+    weights: Any
+    terminals: Any
+    timing: Any  # (batch, 2, synapses): the delay, not yet rounded, and the ticks since the synapse was active
+
+
 def tick(
-    wiring: Wiring, k: Constants, state: State, inputs: Tensor, modulators: Tensor
-) -> tuple[State, tuple[Tensor, ...]]:
+    wiring: Wiring, k: Constants, state: State | TimedState, inputs: Tensor, modulators: Tensor
+) -> tuple[State | TimedState, tuple[Tensor, ...]]:
     """One tick for `inputs` (batch, inputs) and `modulators` (batch, 2). Also returns the `SIGNALS`."""
     potential, rate, m_0, m_1, since = state.neurons.unbind(1)
     owners, count = wiring.synapse_neuron, inputs.shape[1]
@@ -49,16 +59,25 @@ def tick(
     shift = eq.shift(m_0, m_1, k.window_0, k.window_1)
     window = eq.plasticity_window(rate, shift, wiring.window_min, wiring.window_max, k)
 
-    active, sent = signal > 0, eq.dendrite(signal, state.weights, wiring.synapse_offset, wiring.transmission)
+    slot, transmission = wiring.slot.expand_as(signal), wiring.transmission
+    if isinstance(state, TimedState):
+        delays = eq.whole(state.timing[:, 0]).long().clamp(0, len(wiring.transmissions) - 1)
+        slot, transmission = delays * rate.shape[1] + owners, wiring.transmissions[delays]
+    active, sent = signal > 0, eq.dendrite(signal, state.weights, wiring.synapse_offset, transmission)
     line = torch.nn.functional.pad(state.in_flight, (0, 0, 0, 1))
-    line = line.flatten(1).index_add(1, wiring.slot, sent).view_as(line)
-    potential, since = eq.soma(potential, since, line[:, 0], r, b, k)
+    line = line.flatten(1).scatter_add(1, slot, sent).view_as(line)
+    potential, since = eq.regulated_soma(potential, since, line[:, 0], r, b, eq.time_constant(m_0, m_1, k), k)
 
-    sign, error = eq.direction(eq.is_late(since, window), k).index_select(1, owners), signal - state.weights
+    sign = eq.rewarded(eq.direction(eq.is_late(since, window), k), m_0, m_1, k).index_select(1, owners)
+    error = signal - state.weights
     weights = eq.adapted(state.weights, error, wiring.synapse_offset**2, carried_0**2 + carried_1**2, k.eta * sign, k)
     retrograde = k.eta_retro * sign * active
     terminals = eq.bounded_terminal(fed_back(0, error), fed_back(1, carried_0), fed_back(2, carried_1))
 
     neurons = torch.stack([potential, rate, m_0, m_1, since], 1)
-    state = State(neurons, line[:, 1:].contiguous(), weights.where(active, state.weights), torch.stack(terminals, 1))
-    return state, (eq.spike(since), potential, window, rate, r, b)
+    parts = neurons, line[:, 1:].contiguous(), weights.where(active, state.weights), torch.stack(terminals, 1)
+    signals = eq.spike(since), potential, window, rate, r, b
+    if isinstance(state, State):
+        return State(*parts), signals
+    since, longest = since.index_select(1, owners), len(wiring.transmissions) - 1
+    return TimedState(*parts, torch.stack(eq.retimed(*state.timing.unbind(1), active, since, longest, k), 1)), signals

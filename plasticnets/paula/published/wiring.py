@@ -23,6 +23,7 @@ class Wiring(NamedTuple):
     window_min: Any
     window_max: Any
     readout: Any
+    transmissions: Any  # (longest delay + 1,): of each delay that a synapse may take on
 
 
 # A synapse in one record. `slot` is its place in the flattened line of a `Block`, and `source` its input or terminal.
@@ -46,6 +47,7 @@ class Circuit(NamedTuple):
     window_min: Any
     window_max: Any
     readout: Any
+    transmissions: Any
 
 
 def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> dict[str, np.ndarray]:
@@ -60,7 +62,8 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
     # Long delays go last, to be left off near the end. Among few neurons that would make sums wait for each other.
     order = np.lexsort((source, delays * external * (neurons >= WIDTH), groups))
     first_of_group = np.searchsorted(groups[order], np.arange(2 + neurons + 1))
-    transmission = (float(attenuation) ** delays).astype(np.float32)
+    transmissions = (float(attenuation) ** np.arange(delays.max() + 1)).astype(np.float32)
+    transmission = transmissions[delays]
     places = np.column_stack([np.arange(len(owners)), owners, delays * padded + owners, source]).astype(np.int32)
     values = np.column_stack([graph["synapse_offset"], transmission, graph["synapse_receptors"]])
     receptors = [np.bincount(owners, column * external, neurons) for column in graph["synapse_receptors"].T]
@@ -68,6 +71,7 @@ def index(graph: Mapping[str, np.ndarray], inputs: int, attenuation: float) -> d
         "source": source + inputs * ~external,
         "slot": delays * neurons + owners,
         "transmission": transmission,
+        "transmissions": transmissions,
         "links": np.hstack([places, values.view(np.int32)])[order],  # a buffer cannot hold records
         "stages": np.column_stack([[0, ahead, padded], first_of_group[:3]]),
         "first_of_sender": first_of_group[2:],

@@ -11,7 +11,7 @@ from numba import uint64
 from plasticnets.compiled import kernel
 from plasticnets.paula import equations as eq
 from plasticnets.paula.equations import Constants
-from plasticnets.paula.published.cpu.block import Block, Span, deliver, head_at, lanes_of
+from plasticnets.paula.published.cpu.block import M_0, M_1, Block, Span, deliver, head_at, lanes_of
 from plasticnets.paula.published.wiring import Circuit
 from plasticnets.paula.simd.lanes import Lanes, flags, grouped
 
@@ -49,6 +49,9 @@ def _some(chosen: int, lanes: Lanes) -> int:
 def list_senders(circuit: Circuit, k: Constants, tick: int, block: Block, spikes: Spikes, lanes: Lanes) -> int:
     """List those that have just fired, and bring their synapses up to date. Returns how many."""
     count = 0
+    for sender in spikes.heard[: len(spikes.heard) * eq.is_gated(k)]:  # the reward of their tick is about to pass
+        if spikes.waiting[sender]:
+            learn(circuit, k, sender, block, spikes, lanes)
     for sender in spikes.heard:
         firing = lanes_of(block.fired, sender, tick, lanes)
         spikes.senders[uint64(count)], spikes.firing[uint64(count)] = sender, firing
@@ -91,13 +94,14 @@ def learn(circuit: Circuit, k: Constants, sender: int, block: Block, spikes: Spi
     """Adapt a sender's synapses and terminals to its spikes that are waiting."""
     weights, terminals = grouped(block.weights[0], lanes), grouped(block.terminals, lanes)
     fired, spikes.waiting[sender] = flags(_some(spikes.waiting[sender], lanes), lanes), 0
-    at, end = listeners(circuit, sender)
+    cells, (at, end) = grouped(block.cells, lanes), listeners(circuit, sender)
     while at < end:
         terminal = circuit.links[at].source
         strength, m_0, m_1 = old = terminals[0, terminal], terminals[1, terminal], terminals[2, terminal]
         active, m_squared = fired & (strength > 0), m_0 * m_0 + m_1 * m_1
         while at < end and circuit.links[at].source == terminal:
             link, sign, spikes.late[at] = circuit.links[at], eq.direction(flags(spikes.late[at], lanes), k), 0
+            sign = eq.rewarded(sign, cells[M_0, link.owner], cells[M_1, link.owner], k)
             weight, step = weights[link.synapse], k.eta_retro * sign
             error = old[0] - weight
             adapted = eq.adapted(weight, error, link.offset * link.offset, m_squared, k.eta * sign, k)

@@ -39,6 +39,7 @@ def fire(
     for n in range(uint64(first), uint64(stop)):
         low, high = filled(fixed[b.WINDOW_MIN], n, lanes), filled(fixed[b.WINDOW_MAX], n, lanes)
         resting, refractory, shift = filled(fixed[b.R_BASE], n, lanes), filled(fixed[b.B_BASE], n, lanes), 0.0
+        tau = k.tau
         if modulated:
             bound_0 = bound[0, n] + filled(fixed[b.RECEPTORS_0], n, lanes) * span.m_0
             bound_1 = bound[1, n] + filled(fixed[b.RECEPTORS_1], n, lanes) * span.m_1
@@ -46,14 +47,14 @@ def fire(
             cells[b.M_0, n], cells[b.M_1, n], bound[0, n], bound[1, n] = m_0, m_1, 0, 0
             resting = eq.threshold(resting, m_0, m_1, k.r_0, k.r_1)
             refractory = eq.threshold(refractory, m_0, m_1, k.b_0, k.b_1)
-            shift = eq.shift(m_0, m_1, k.window_0, k.window_1)
+            shift, tau = eq.shift(m_0, m_1, k.window_0, k.window_1), eq.time_constant(m_0, m_1, k)
         potential, since = cells[b.POTENTIAL, n], cells[b.SINCE, n]
         cells[b.RATE, n] = rate = eq.mean_rate(cells[b.RATE, n], since, k)
         window = eq.plasticity_window(rate, shift, low, high, k)
-        potential, since = eq.soma(potential, since, current[n], resting, refractory, k)
+        potential, since = eq.regulated_soma(potential, since, current[n], resting, refractory, tau, k)
         late, spike, shortening = eq.is_late(since, window), eq.spike(since), eq.shortening(window, low, high)
         cells[b.POTENTIAL, n], cells[b.SINCE, n], current[n] = potential, since, 0
-        cells[b.STEP, n] = k.eta * eq.direction(late, k)
+        cells[b.STEP, n] = k.eta * eq.rewarded(eq.direction(late, k), cells[b.M_0, n], cells[b.M_1, n], k)
         block.fired[moment(n, following)], block.late[moment(n, tick)] = bits(since == 0), bits(late)
         any_late |= bits(late)
         cells[b.SPIKE_SUM, n] += spike
