@@ -30,16 +30,17 @@ def digits(sample):
 
 
 def _fitted(name, digits):
-    settings = {"layers": [Maps(8, 3, 2), Maps(20, 3)]} if name == "stack" else {"preset": name}
+    layers = {"single": [], "stack": [Maps(8, 3, 2), Maps(20, 3)]}
+    settings = {"layers": layers[name]} if name in layers else {"preset": name}
     return PAULA(seed=1, **settings).fit(digits[:20])
 
 
-@pytest.fixture(params=["default", "stack", "paper-neuron", "paper-dense", "paper-conv"])
+@pytest.fixture(params=["single", "stack", "paper-neuron", "paper-dense", "paper-conv"])
 def extractor(request, digits):
     return _fitted(request.param, digits)
 
 
-@pytest.fixture(params=["default", "stack", "paper-dense"])
+@pytest.fixture(params=["single", "stack", "paper-dense"])
 def either(request, digits):
     """One of each kind of network."""
     return _fitted(request.param, digits)

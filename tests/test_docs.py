@@ -15,7 +15,7 @@ from plasticnets.sapin import settings as sapin
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PROMISED = {"series.md": {"accuracy": 0.8}, "paula.md": {"accuracy": 0.9}, "sapin.md": {"mean_return": 400}}
+PROMISED = {"series.md": {"accuracy": 0.8}, "images.md": {"accuracy": 0.9}, "sapin.md": {"mean_return": 400}}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -34,7 +34,7 @@ def test_the_code_of_a_page_runs_and_does_what_it_says(page, tmp_path, monkeypat
     exec(compile(code_of(page), page.name, "exec"), names)
     for name, least in PROMISED.get(page.name, {}).items():
         assert names[name] > least
-    if page.name == "paula.md":
+    if page.name == "images.md":
         assert names["name"] == str(int(names["test_labels"][0]))
 
 

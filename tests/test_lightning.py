@@ -221,16 +221,17 @@ def test_bad_targets_are_refused(targets, cause):
         trainer().fit(Regressor(nn.Linear(6, 1)), loader(targets))
 
 
-def test_a_first_release_checkpoint_for_colour_images_opens_in_the_same_program():
+def test_a_first_release_checkpoint_for_images_opens_in_the_same_program():
     def model(**settings):
-        extractor = PAULA((3, 8, 8), **settings)
+        extractor = PAULA((1, 16, 16), **settings)
         return nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=[4]))
 
-    old, x = Classifier(model(layers=[])), torch.rand(9, 3, 8, 8)
+    old, x = Classifier(model(layers=[])), torch.rand(9, 1, 16, 16)
     old.model[0].fit(x)
     (run := trainer(max_epochs=1)).fit(old, DataLoader([(image, 0) for image in x], 9))
     run.save_checkpoint("model.ckpt")
     saved = torch.load("model.ckpt")
     del saved["part_settings"], saved["hyper_parameters"]["model"], saved["state_dict"]["model.0.network.extent"]
+    saved["state_dict"]._metadata["model.1"]["version"] = 1
     torch.save(saved, "model.ckpt")
     assert torch.equal(Classifier.load_from_checkpoint("model.ckpt", model=model()).eval()(x), old.eval()(x))

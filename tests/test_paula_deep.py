@@ -104,7 +104,7 @@ def test_a_map_favours_the_part_of_an_image_that_has_something_in_it():
     x = torch.zeros(5, 1, 40, 40)
     x[3, :, 28:34, 4:10] = pictures(1, (1, 6, 6))
     tiles = favourites(PAULA((1, 40, 40), layers=SMALL).fit(pictures(9, (1, 40, 40))), x, maps=32, each=2)[0]
-    assert tiles.shape == (32, 2, 1, 6, 6) and tiles[:, 0].any((1, 2, 3)).mean() > 0.5 and not tiles[:, 1].any()
+    assert tiles.shape == (32, 2, 1, 7, 7) and tiles[:, 0].any((1, 2, 3)).mean() > 0.5 and not tiles[:, 1].any()
 
 
 @pytest.mark.parametrize("features", ["+avx512vnni", ""])

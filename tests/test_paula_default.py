@@ -1,6 +1,7 @@
-"""The default preset: learning, and the shortcut in `forward`."""
+"""The default preset's single layer: learning, and the shortcut in `forward`."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from sklearn.datasets import load_digits, make_circles
 from sklearn.linear_model import RidgeClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
-from plasticnets import PAULA
+import plasticnets
 from plasticnets.paula.competitive import learning
 from plasticnets.paula.competitive.pooling import pooled, to_features
 
+PAULA = partial(plasticnets.PAULA, layers=[])
 SHAPES = [(1, 28, 28), (3, 9, 14), (6, 3), (2, 1, 20), (1,), (17,)]
 
 

@@ -111,7 +111,8 @@ def test_readings_far_from_zero_keep_their_detail(dtype):
 
 
 def test_a_fit_on_blank_images_leaves_working_filters(digits):
-    assert PAULA().fit(0 * digits[:3])(digits[:9]).view(9, -1, 66)[..., :64].std(0).mean() > 0.05
+    for layers in ([], None):
+        assert all(m.std(0).mean() > 0.05 for m in PAULA(layers=layers).fit(0 * digits[:3]).feature_maps(digits[:9]))
 
 
 def test_tables_lists_and_either_byte_order_are_arrays():

@@ -133,7 +133,7 @@ def _features_in_worker(extractors, images):
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("method", sorted({"fork", "forkserver", "spawn"} & {*multiprocessing.get_all_start_methods()}))
 def test_workers_of_every_start_method_after_the_parent_has_run(method, digits, threads):
     threads(2)
     extractors = PAULA().fit(digits[:20]), PAULA(preset="paper-dense")

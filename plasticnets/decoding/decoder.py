@@ -33,6 +33,7 @@ class SpikingDecoder(nn.Module):
     `hidden=(512, 512, 512), dropout=0`.
     """
 
+    _version = 2
     moments: Tensor
     samples_seen: Tensor
     scaling: Tensor
@@ -73,9 +74,16 @@ class SpikingDecoder(nn.Module):
     def beta(self) -> float:
         return round(self.neuron.beta.mean().item(), 7)
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, metadata: Any, *rest: Any) -> None:
         self._calibrated = False
-        super()._load_from_state_dict(*arguments)
+        width = state_dict.get(prefix + "moments", self.moments).shape[-1]
+        if metadata.get("version", 1) < 2 and width != self.in_features:
+            # Format 1 had a single layer for any image. A PAULA takes that up again, and its decoder has to follow.
+            first: Any = self.layers[0]
+            self.in_features = first.in_features = width
+            for held in (first.weight, self.moments, self.scaling):
+                held.data = held.new_zeros(len(held), width)
+        super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
 
     def forward(self, features: Tensor) -> Tensor:
         counts: Any = 0

@@ -106,11 +106,6 @@ class Supervised(lightning.LightningModule):
             saved["hyper_parameters"] = dict(self.hparams, model=drawn)
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
-        for name, part in () if "part_settings" in saved else self.named_modules():
-            # Format 1 had a single layer for any image, which PAULA takes up again. Its decoder has to follow.
-            moments = saved["state_dict"].get(f"{name}.moments")
-            if isinstance(part, SpikingDecoder) and moments is not None and moments.shape[1] != part.in_features:
-                vars(part).update(vars(SpikingDecoder(**part.settings | {"in_features": moments.shape[1]}, seed=0)))
         own = outline.settings_of(self.model)
         for name, value in saved.get("part_settings", {}).items():
             if own.get(name, value) != value:

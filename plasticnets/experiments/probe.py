@@ -15,7 +15,8 @@ class LinearProbe(lightning.Callback):
         """`sample` has features from which to take their scale."""
         spread, self.centre = torch.std_mean(sample.float(), 0, correction=0)
         self.gains = 1 / (spread + spread.mean() + 1e-12) / len(spread) ** 0.25
-        self.weights, self.bias = (nn.Parameter(spread.new_zeros(shape)) for shape in [(len(spread), classes), classes])
+        self.weights = nn.Parameter(spread.new_zeros(len(spread), classes))
+        self.bias = nn.Parameter(spread.new_zeros(classes))
         self.optimiser = torch.optim.AdamW([self.weights, self.bias], weight_decay=_DECAY)
         self.schedule = torch.optim.lr_scheduler.OneCycleLR(self.optimiser, _RATE, steps + 1, cycle_momentum=False)
 

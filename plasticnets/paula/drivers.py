@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plasticnets.paula.chunks import CHUNK_VALUES as CHUNK_VALUES
 from plasticnets.paula.chunks import Chunked
 from plasticnets.paula.equations import constants_of
 from plasticnets.paula.settings import NeuronSettings

@@ -99,8 +99,8 @@ class Conv:
 class Maps:
     """Competing maps of neurons, each with one filter that all its places share.
 
-    They are pooled to a grid with a side of `pooled_size`. None halves the sides or, in the last layer, leaves as many
-    pools as keep the features below 20,000.
+    They are pooled to a grid with a side of `pooled_size`. None more than halves the sides or, in the last layer,
+    leaves as many pools as keep the features below 20,000.
     """
 
     maps: int

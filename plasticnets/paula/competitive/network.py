@@ -32,7 +32,7 @@ def _counts_of(bank: Bank, table: Tensor, images: Tensor) -> Tensor:
 
 class CompetitiveNetwork(Fitted):
     state_type, positive = MapState, ("thresholds",)
-    haste = 1  # it learns at this multiple of η
+    haste, passes = 1, 200  # it learns at this multiple of η, and sees a patch at most so often
     viewed = *Bank._fields[:4], "counts"
 
     def __init__(self, settings: DefaultSettings, plan: Plan, seed: int) -> None:
@@ -75,7 +75,7 @@ class CompetitiveNetwork(Fitted):
         patches, surveyed = (patches, {}) if self.plan.deep else self._surveyed(patches, first)
         if not (surveyed or self.plan.deep):
             return {}
-        presentations = min(learning.PATCHES // 2, 200 * len(patches)) if first else 0
+        presentations = min(learning.PATCHES // 2, self.passes * len(patches)) if first else 0
         eta = min(1, self.haste * self.constants.eta)
         return surveyed | learning.learn(old, patches, self.plan, eta, presentations)._asdict()
 

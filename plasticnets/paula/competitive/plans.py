@@ -15,11 +15,12 @@ from plasticnets.paula.simd.products import BYTES_A_WORD
 MAX_PATCH_SIZE = 4096
 MOST_FEATURES = 19_999
 _MOST_NEURONS = 2**26  # in a layer of a stack
-_SHALLOW = 28 * 28  # pixels of a grey image: with no more, a second layer adds too little for its time
-_WIDEST_GRID = 64  # of the first layer, which strides over a larger image
-_LAST_GRID = 16  # layers are added until one has no wider a grid
-_COMPONENTS = 96  # of the maps below, that a deeper layer listens to
-_POOLS, _LOWER_POOLS = 4, 3  # a side, for the features of the last layer and of the others
+_LEAST_SIDE = 16  # of an image that gets more than one layer
+_SMALL = 1024  # values in an image, up to which narrower layers do
+_WIDEST_GRID, _LAST_GRID = 64, 16  # a side: strides keep the first layer within it, and depth the last
+_SHRINK = 2.3  # of a side, from a layer to the next
+_COMPONENTS = 64  # of the maps below, that a deeper layer listens to
+_POOLS, _LOWER_POOLS = 4, 6  # the most a side, for the features of the last layer and of the others
 
 
 class Plan(NamedTuple):
@@ -80,36 +81,44 @@ def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
             kernel_size=layer.kernel_size,
             stride=layer.stride,
             pools=(),
-            overlap=2,
+            overlap=1.75,
             span=settings.ticks // len(layers),
             inhibition=settings.inhibition,
             leading=Leading(256, -0.3) if index else Leading(96, -0.5),
             deep=index > 0,
-            read_pools=_LOWER_POOLS,
+            read_pools=1,
         )
         if index < len(layers) - 1:
-            plan = plan._replace(pools=tuple(layer.pooled_size or math.ceil(side / 2) for side in plan.grid))
+            plan = plan._replace(pools=tuple(layer.pooled_size or math.ceil(side / _SHRINK) for side in plan.grid))
             checks.integer("the number of maps below another layer", layer.maps, 1, MAX_PATCH_SIZE)
             *sides, depth = plan.pooled_shape
             most = min(_COMPONENTS, depth, MAX_PATCH_SIZE // layers[index + 1].kernel_size ** 2)
             image_shape = most // BYTES_A_WORD * BYTES_A_WORD, *sides
         else:
-            room = max(0, MOST_FEATURES - sum(each.features for each in plans)) // (layer.maps + BRIGHTNESS_MAPS)
-            side = layer.pooled_size or min(max(1, math.isqrt(room)), _POOLS)
-            plan = plan._replace(pools=(side, side), overlap=1.25, read_pools=0)
+            room = MOST_FEATURES - sum(each.features for each in plans)
+            side = layer.pooled_size or _side_within(room, layer.maps + BRIGHTNESS_MAPS, _POOLS)
+            plan = plan._replace(pools=(side, side), overlap=1.5, read_pools=0)
         checks.integer("the number of neurons in a layer", layer.maps * math.prod(plan.grid), 1, _MOST_NEURONS)
         plans.append(_checked(plan))
-    return plans
+    if len(plans) < 2:
+        return plans
+    side = _side_within(MOST_FEATURES - plans[-1].features, sum(each.features for each in plans[:-1]), _LOWER_POOLS)
+    return [*[plan._replace(read_pools=side) for plan in plans[:-1]], plans[-1]]
+
+
+def _side_within(features: int, maps: int, most: int) -> int:
+    return min(math.isqrt(max(1, features // maps)), most)
 
 
 def _default_layers(image_shape: tuple[int, ...]) -> tuple[Maps, ...]:
     channels, height, width = image_shape
-    if (channels == 1 and height * width <= _SHALLOW) or min(height, width) < 8:
+    if height * width < _LEAST_SIDE**2 or min(height, width) < _LEAST_SIDE // 2:
         return ()
     side, widest = math.sqrt(height * width), min(MAX_KERNEL_SIZE, max(1, math.isqrt(MAX_PATCH_SIZE // channels)))
     stride = min(math.ceil(side / _WIDEST_GRID), widest)
-    depth = 1 + max(1, math.ceil(math.log2(min(side / stride, _WIDEST_GRID) / _LAST_GRID)))
-    return Maps(256, min(3 + 2 * stride, widest), stride), *[Maps(512, 3)] * (depth - 2), Maps(1024, 3)
+    between = max(0, math.ceil(math.log(min(side / stride, _WIDEST_GRID) / _LAST_GRID, _SHRINK)) - 1)
+    first, last = (128, 512) if math.prod(image_shape) <= _SMALL else (256, 2048)
+    return Maps(first, min(3 + 2 * stride, widest), stride), *[Maps(512, 3)] * between, Maps(last, 3)
 
 
 def _checked(plan: Plan) -> Plan:

@@ -46,7 +46,7 @@ class StackState(NamedTuple):
 class Storey(CompetitiveNetwork):
     """A layer in a stack. Unless it is the last, it also has components for the next, and coarser pools to be read."""
 
-    haste = 5  # each of its many filters wins few patches
+    haste, passes = 5, 8  # each of its many filters wins few patches
 
     def __init__(self, settings: DefaultSettings, plan: Plan, above: Plan | None, seed: int) -> None:
         super().__init__(settings, plan, seed)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from plasticnets import checks
+from plasticnets.paula.chunks import CHUNK_VALUES
 from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.series import cpu, learning, tick
 from plasticnets.paula.competitive.series.learning import LONGEST_DELAY, Learned
 from plasticnets.paula.competitive.series.tick import NEURONS, Branches, LineState
-from plasticnets.paula.drivers import CHUNK_VALUES, Recording, driver_of
+from plasticnets.paula.drivers import Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.values import exact
 
