@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from plasticnets.decoding.decoder import SpikingDecoder
     from plasticnets.decoding.regressor import Regressor
     from plasticnets.decoding.thinking import think
+    from plasticnets.neuromorphic.export import to_nir
     from plasticnets.paula.module import PAULA
     from plasticnets.paula.transformer import PAULATransformer
     from plasticnets.sapin.agent import SAPIN
 
-__all__ = ["PAULA", "SAPIN", "Classifier", "PAULATransformer", "Regressor", "SpikingDecoder", "think"]
+__all__ = ["PAULA", "SAPIN", "Classifier", "PAULATransformer", "Regressor", "SpikingDecoder", "think", "to_nir"]
 
 # Loaded on first use: torch and Lightning take seconds to import, and SAPIN needs neither.
 _MODULES = {
@@ -23,6 +24,7 @@ _MODULES = {
     "Regressor": "decoding.regressor",
     "SpikingDecoder": "decoding.decoder",
     "think": "decoding.thinking",
+    "to_nir": "neuromorphic.export",
 }
 
 

@@ -25,6 +25,10 @@ STUDIES = {
     "paula-forgetting": "Is anything forgotten when digits come one after another?",
     "paula-assemblies": "Do cell assemblies and class-specific attractors emerge?",
     "paula-stability": "Does the window settle into a limit cycle, and does that predict accuracy?",
+    "paula-rhythm": "Do a regulated time constant and adaptive delays help when the input's frequency shifts?",
+    "paula-switching": "Can learning that a reward gates follow a switch between two tasks?",
+    "paula-variance": "Does a flat network fail on input of low variance, where a layered one does not?",
+    "paula-grey": "Do 600 neurons reach 50% on grey CIFAR-10?",
 }
 
 

@@ -20,7 +20,7 @@ from plasticnets.experiments import data
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Show
 from plasticnets.experiments.pictures import pictures_of
-from plasticnets.experiments.world_pictures import pictures_of_world
+from plasticnets.experiments.world_pictures import pictures_of_proposals, pictures_of_world
 from plasticnets.paula.module import PAULA
 from plasticnets.plots import classes, paula, sapin
 from plasticnets.plots.rendering import png
@@ -94,6 +94,7 @@ def _parts(model: Any) -> tuple[PAULA | None, SpikingDecoder | None]:
 def _show_agent(seed: int, file: Path, env: str | None) -> Outcome:
     agent = SAPIN.load(file)
     outcome = Outcome({"cells": len(agent.grid.positions)}, files={"strengths.png": png(sapin.strengths, agent.grid)})
+    outcome.files |= pictures_of_proposals(agent)
     report = agent.diagnose()
     if pictures := pictures_of_world(agent, report):
         outcome.files |= pictures

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from plasticnets import checks
 from plasticnets.decoding.classifier import Classifier
 from plasticnets.decoding.decoder import SpikingDecoder
-from plasticnets.experiments import data, training
+from plasticnets.experiments import costs, data, training
 from plasticnets.experiments.augmentation import augmented
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Vision
@@ -79,6 +79,7 @@ def declare(options: Vision) -> list[Experiment]:
         Measure("training images", 0),
         Measure("seconds", 1, "median"),
         Measure("of which features", 1, "median"),
+        *costs.MEASURES,
     ]
     title = f"{options.dataset}: {shared['epochs']} epochs, {scored}"
     return [Experiment("vision", title, conditions, range(options.seeds), measures)]
@@ -103,6 +104,7 @@ def classify(
         train, test = train / train.max(), test / train.max()
     train, test, shape, count = train.to(device), test.to(device), tuple(train.shape[1:]), len(images.classes)
     _compile(train, extractor)
+    counted = test[: costs.SAMPLES]
     started, generator = time.perf_counter(), torch.Generator().manual_seed(seed)
     features = None if extractor is None else _fitted(train, seed, extractor)
     prepare = features or _standardiser(train, flatten=network not in NETWORKS)
@@ -129,6 +131,7 @@ def classify(
             outcome.measures["linear %"] = training.accuracy(probe.logits(test).cpu(), test_labels)
     right = guesses == test_labels.numpy()
     outcome.measures |= {"accuracy %": 100 * right.mean(), "seconds": time.perf_counter() - started}
+    outcome.measures |= costs.measured((features, counted), (ridge if kind == "ridge" else model, test))
 
     outcome.files["confusion.png"] = png(classes.confusion, test_labels.numpy(), guesses, images.classes)
     if features is not None:

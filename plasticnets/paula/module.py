@@ -18,6 +18,7 @@ from plasticnets.paula.batches import batches_of
 from plasticnets.paula.blueprint import Blueprint
 from plasticnets.paula.chunks import CHUNK_VALUES
 from plasticnets.paula.competitive.stack import Stack
+from plasticnets.paula.cost import Cost, cost_of
 from plasticnets.paula.lengths import by_length, is_list_of_series, naming_gaps, unpadded
 from plasticnets.paula.published.graph import ARRAYS
 from plasticnets.paula.settings import MAX_TICKS, PRESETS, Arguments
@@ -182,6 +183,19 @@ class PAULA(nn.Module):
                     return features
                 result[indices] = features
         return result
+
+    def cost(self, x: Tensor | list[Tensor], lengths: Any = None) -> Cost:
+        """The spikes, effective synaptic operations and dense multiply-adds of `forward`, (batch,) each."""
+        if lengths is None and not (len(self.input_shape) != 2 and is_list_of_series(x, self.input_shape)):
+            return cost_of(self.network, *self._series(x, whole=not self.takes_series))
+        series = unpadded(x, lengths, self.input_shape)
+        counts = torch.empty(len(Cost._fields), len(series), dtype=torch.int64, device=self.network.device)
+        with naming_gaps(series):
+            for indices, batch in by_length(series):
+                counts[:, indices] = torch.stack(
+                    cost_of(self.network, self.layout.read(batch, False)[0], batch.shape[1])
+                )
+        return Cost(*counts)
 
     def sequence(self, x: Tensor, ticks: int | None = None) -> Tensor:
         """The features at each tick, (batch, ticks, out_features)."""

@@ -48,7 +48,7 @@ def race(
     scores = np.full((len(readouts), len(starts)), -1e300)
     wire(grid, wave)
     for rival in range(len(readouts)):
-        playing, total = Grid(*grid[:7], readouts[rival], *grid[8:]), 0.0
+        playing, total = Grid(*grid[:7], readouts[rival], *grid[8:]), 0.0  # type: ignore[arg-type]
         for start in range(len(starts)):
             for index in range(starts.shape[1]):
                 room.observation[index] = starts[start, index]
