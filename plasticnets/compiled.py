@@ -7,6 +7,29 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
+from tqdm import tqdm
+
+
+class _Progress(event.Listener):
+    """A sign of life while a kernel compiles, with all that it calls. numba compiles in one thread at a time."""
+
+    depth, bar = 0, None
+
+    def on_start(self, started: Any) -> None:
+        if not self.depth and started.data["dispatcher"].py_func.__module__.startswith("plasticnets."):
+            self.bar = tqdm(desc="compiling, only this once", unit=" functions", delay=0.5, leave=False)
+        self.depth += 1
+
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        if self.bar is not None:
+            self.bar.update()
+            if not self.depth:
+                self.bar = self.bar.close()
+
+
+event.register("numba:compile", _Progress())
 
 
 @functools.cache

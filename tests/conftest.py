@@ -1,3 +1,4 @@
+import os
 import signal
 
 import hypothesis
@@ -10,6 +11,8 @@ from plasticnets.experiments import data
 from plasticnets.paula.layers import Maps
 
 matplotlib.use("agg")
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    torch.set_num_threads(1)
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 

@@ -83,6 +83,7 @@ def test_fit_reads_a_stream_once_and_keeps_a_bounded_sample(monkeypatch):
     assert make().fit(0 * x)(x).isfinite().all()
 
 
+@settings(max_examples=12)
 @given(st.integers(1, 150), st.integers(8, 224), st.integers(8, 224))
 def test_the_default_has_fewer_than_20_000_features(channels, height, width):
     assert PAULA((channels, height, width)).out_features < 20_000

@@ -16,8 +16,8 @@ def declare(options: Demo) -> list[Experiment]:
         dataset="sample" if options.data is None else "mnist",
         data=options.data or Vision.data,
         contenders=("paula", "frozen", "paper-dense", "pixels", "mlp", "cnn"),
-        train_size=100 if options.quick else 5_000,
-        epochs=2 if options.quick else 10,
+        train_size=100 if options.quick else 2_000,
+        epochs=2 if options.quick else 8,
         seeds=1,
     )
     waves = Series(epochs=2 if options.quick else 20, seeds=1)
