@@ -10,7 +10,7 @@ from benchmarks import peers
 from benchmarks.paula import at_best
 from benchmarks.timing import compare
 from plasticnets import PAULA
-from plasticnets.analysis.favourites import scattered_shapes
+from plasticnets.experiments.favourites import scattered_shapes
 from plasticnets.paula.competitive.currents import levels_of
 from plasticnets.paula.competitive.pooling import pooled
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import RidgeClassifier
 
 from plasticnets import PAULA
-from plasticnets.analysis.favourites import favourites, scattered_shapes
+from plasticnets.experiments.favourites import favourites, scattered_shapes
 from plasticnets.paula.competitive import stack
 from plasticnets.paula.layers import Dense, Maps
 from plasticnets.paula.simd import products

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plasticnets.analysis.favourites import favourites, scattered_shapes
+from plasticnets.experiments.favourites import favourites, scattered_shapes
 from plasticnets.paula.module import PAULA
 from plasticnets.plots import paula
 from plasticnets.plots.rendering import png

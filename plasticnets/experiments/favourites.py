@@ -1,22 +1,27 @@
 """What the deeper neurons of the default preset respond to."""
 
 import math
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from plasticnets.paula.competitive.stack import Stack
 from plasticnets.paula.module import PAULA
 
 
 def favourites(extractor: PAULA, images: Tensor, maps: int = 16, each: int = 8) -> list[np.ndarray]:
     """For each layer, the parts of `images` that drive its first maps most: (maps, each, channels, height, width)."""
-    parts = [[layer[:, :maps].clone() for layer in extractor.feature_maps(part)] for part in images.split(64)]
-    network: Any = extractor.network
-    pixels = extractor.layout.read(images, True)[0].reshape(-1, *network.plans[0].image_shape).numpy(force=True)
+    *lower, last = plans = extractor.network.plans
+    # Small pools show the place, whereas single neurons would tie at their highest count.
+    last = last._replace(pools=tuple(max(1, side - 2) for side in last.grid), overlap=2)
+    finer = Stack(extractor.network.settings, [*lower, last], 0).to(images.device)
+    finer.load_state_dict(extractor.network.state_dict())
+    inputs = finer.checked(extractor.layout.read(images, True)[0])
+    parts = [[layer[:, :maps].clone() for layer in finer.maps_of(part)] for part in inputs.split(16)]
+    pixels = inputs.reshape(-1, *plans[0].image_shape).numpy(force=True)
     sides = np.array(pixels.shape[2:])
     field, spacing, found = np.ones(2), np.ones(2), []
-    for plan, *pieces in zip(network.plans, *parts, strict=True):
+    for plan, *pieces in zip(plans, *parts, strict=True):
         responses = np.concatenate([piece.numpy(force=True) for piece in pieces])
         pooled = sides / responses.shape[2:]
         field, spacing = field + (plan.kernel_size - 1) * spacing + pooled - spacing, pooled
