@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from plasticnets import checks
-from plasticnets.experiments import series_data, training
+from plasticnets.experiments import costs, series_data, training
 from plasticnets.experiments.declaration import Condition, Experiment, Measure, Outcome
 from plasticnets.experiments.options import Series
 from plasticnets.experiments.series_data import SeriesSet
@@ -56,7 +56,7 @@ def declare(options: Series) -> list[Experiment]:
         f"{sum(len(each.test.labels) for each in sets.values()):,} {'validation' if options.validation else 'test'}"
     )
     title = f"{options.dataset}: {scored} series" + f", the mean of {len(sets)} sets" * (len(sets) > 1)
-    measures = [Measure("accuracy %", 2), Measure("seconds", 1, "median")]
+    measures = [Measure("accuracy %", 2), Measure("seconds", 1, "median"), *costs.MEASURES]
     return [Experiment("series", title, conditions, range(options.seeds), measures)]
 
 
@@ -66,19 +66,26 @@ def compare(seed: int, sets: dict[str, SeriesSet], contender: str, epochs: int |
         few = np.unique(train.labels, return_index=True)[1][[0, 1, 0, 1]]
         few_series = series_data.Split([train.series[index] for index in few], train.labels[few])
         _predict(seed, SeriesSet(few_series, few_series), contender, epochs)
-    outcome, started, scores = Outcome({}), time.perf_counter(), {}
+    outcome, seconds, scores, counts = Outcome({}), 0.0, {}, []
     for name, each in sets.items():
-        guesses, extractor = _predict(seed, each, contender, epochs)
+        started = time.perf_counter()
+        guesses, steps = _predict(seed, each, contender, epochs)
+        seconds += time.perf_counter() - started
         scores[f"{name}: accuracy %"] = 100 * np.mean(guesses == each.test.labels)
-    outcome.measures = {"accuracy %": np.mean([*scores.values()]), "seconds": time.perf_counter() - started, **scores}
-    if extractor is not None and len(sets) == 1:
+        counts += [costs.measured(*steps)] if steps else []
+    outcome.measures = {"accuracy %": np.mean([*scores.values()]), "seconds": seconds, **scores}
+    outcome.measures |= {name: np.mean([each[name] for each in counts]) for name in (counts[0] if counts else ())}
+    if contender in EXTRACTORS and len(sets) == 1:
+        extractor = steps[0][0]
         outcome.attach_model(extractor.save)
         outcome.files["delays.png"] = png(paula.delays, extractor.delays.numpy(), extractor.time_constants.numpy())
     return outcome
 
 
-def _predict(seed: int, data: SeriesSet, contender: str, epochs: int | None) -> tuple[np.ndarray, Any]:
-    """The labels of the test series, and PAULA if it took part."""
+def _predict(
+    seed: int, data: SeriesSet, contender: str, epochs: int | None
+) -> tuple[np.ndarray, list[tuple[Any, Any]]]:
+    """The labels of the test series, and the steps that found them, as `costs.measured` takes them."""
     ridge, labels = (
         make_pipeline(StandardScaler(copy=False), RidgeClassifierCV(np.logspace(-3, 3, 10))),
         data.train.labels,
@@ -86,22 +93,24 @@ def _predict(seed: int, data: SeriesSet, contender: str, epochs: int | None) -> 
     if contender in EXTRACTORS:
         transformer = PAULATransformer(random_state=seed, **EXTRACTORS[contender]).fit(data.train.series)
         train, test = (transformer.transform(split.series).astype(float) for split in data)
-        return ridge.fit(train, labels).predict(test), transformer.extractor_
+        few = [each.T for each in data.test.series[: costs.SAMPLES]]
+        return ridge.fit(train, labels).predict(test), [(transformer.extractor_, few), (ridge, test)]
     train, test = _padded(data)
     if contender == "raw":
-        return ridge.fit(train.reshape(len(train), -1), labels).predict(test.reshape(len(test), -1)), None
+        train, test = train.reshape(len(train), -1), test.reshape(len(test), -1)
+        return ridge.fit(train, labels).predict(test), [(ridge, test)]
     if contender in ROCKETS:
         from aeon.classification import convolution_based
 
         rocket = getattr(convolution_based, ROCKETS[contender])(random_state=seed, n_jobs=torch.get_num_threads())
-        return rocket.fit(train, labels).predict(test), None
+        return rocket.fit(train, labels).predict(test), []
     classes, indices = np.unique(labels, return_inverse=True)
     model, batches = (
         networks.series_cnn(train.shape[1], len(classes)),
         training.Batches(torch.tensor(train), torch.tensor(indices)),
     )
     training.train(model, batches, epochs or training.default_epochs(len(train)))
-    return classes[training.logits_of(model, torch.tensor(test)).argmax(1).numpy()], None
+    return classes[training.logits_of(model, torch.tensor(test)).argmax(1).numpy()], [(model, test)]
 
 
 def _padded(data: SeriesSet) -> list[np.ndarray]:
