@@ -66,6 +66,8 @@ def test_a_classifier_gives_the_same_logits_elsewhere(importer, shape, settings,
     extractor = PAULA(shape, **settings).fit(x)
     model = Classifier(nn.Sequential(extractor, SpikingDecoder(extractor.out_features, hidden=(32,), seed=0)))
     model(x)
+    with torch.no_grad():
+        model.model[1].layers[0].weight *= 30  # as training does, or hardly a neuron would fire
     assert agreement(simulated(extractor, x, importer, tmp_path), extractor(x)) > 0.995
     assert agreement(simulated(model, x, importer, tmp_path), model.eval()(x)) > 0.9
 

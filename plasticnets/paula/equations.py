@@ -47,7 +47,7 @@ class Constants(NamedTuple):
     reward_1: float = 0.0
     gated: float = 0.0  # whether a reward gates learning
     eta_delay: float = 0.0
-    # True if modulators regulate τ or gate learning. None has a type of its own, so such code is not even compiled.
+    # True with any of the article's proposals. None has a type of its own, so their code is then not even compiled.
     extended: Any = None
 
 
@@ -76,9 +76,9 @@ def constants_of(settings: NeuronSettings) -> Constants:
             settings.rule == "error_correcting",
             settings.input_gain,
         ]
-        values += [*settings.tau_sensitivity, *settings.reward_sensitivity, any(settings.reward_sensitivity)]
-        extended = any(settings.tau_sensitivity) or any(settings.reward_sensitivity) or None
-        return Constants._make([*map(float, values), float(settings.eta_delay), extended])
+        proposed = *settings.tau_sensitivity, *settings.reward_sensitivity, any(settings.reward_sensitivity)
+        values += [*proposed, settings.eta_delay]
+        return Constants._make([*map(float, values), any(proposed) or settings.eta_delay > 0 or None])
     return Constants(*map(float, values))
 
 
