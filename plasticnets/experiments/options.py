@@ -15,6 +15,8 @@ STUDIES = {
     "sapin-punishment": "Does punishment matter?",
     "sapin-move-rule": "Is the least-variance move rule worse?",
     "sapin-rules": "What does each rule do alone, against frozen and redrawn grids?",
+    "sapin-proposals": "Do the paper's proposals for future work help?",
+    "sapin-why-punishment": "Is punishment too weak, or too noisy?",
     "sapin-robustness": "Does the default preset stay solved, and cope with other observations and physics?",
     "paula-neuron": "What can one neuron tell apart, at each thinking time?",
     "paula-thinking": "Does thinking longer help, when confidence alone decides?",
