@@ -15,6 +15,7 @@ from plasticnets.paula.simd.lanes import WIDTH
 from plasticnets.sapin.search import rollouts
 from plasticnets.sapin.search.imagination import Imagination
 from plasticnets.sapin.search.objective import objective_of
+from plasticnets.sapin.search.planning import plan
 from plasticnets.sapin.world.fitting import errors_of
 
 
@@ -88,26 +89,32 @@ def test_sapin(env, settings):
         np.testing.assert_allclose(learned().strengths, compiled.strengths, atol=1e-4)
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1"])
-def test_sapins_imagination(env):
-    learner, rng = SAPIN(env, seed=0, imagination=1).learn(210)._learner, np.random.default_rng(0)
-    seen, grid = learner.memory.latest(), learner.grid
-    imagination = Imagination(learner.world, objective_of(learner.world, seen, 210, 9), seen, rng)
-    setting, starts, luck = (learner.world, imagination.objective), imagination.starts(2, 0.5), imagination.luck()
-    critic, noise = rng.normal(size=grid.readout.shape[1] + 9), rng.normal(size=(2, 4, len(grid.readout)))
+@pytest.mark.parametrize(
+    ("env", "settings"), [("CartPole-v1", {}), ("Pendulum-v1", {}), ("FrozenLake-v1", {"cells": 3})]
+)
+def test_sapins_imagination(env, settings, monkeypatch):
+    learner, rng = SAPIN(env, seed=0, imagination=1, **settings).learn(110)._learner, np.random.default_rng(0)
+    seen, grid, world = learner.memory.latest(), learner.grid, learner.world
+    noise, objective = rng.normal(size=(len(grid.readout), 3, 4)), objective_of(world, seen, 110, 3, 0.5)
 
     def imagined():
-        scores = rollouts.race(grid, grid.readout[None], *setting, starts, luck, np.full(2, -1e300))[0]
-        return (
-            scores,
-            *rollouts.practise(grid, critic, *setting, 0.9, starts.copy(), luck, noise),
-            errors_of(learner.world, seen.select(slice(3))),
-        )
+        imagination = Imagination(world, objective, seen, np.random.default_rng(0))
+        starts = imagination.starts(2, 0.5)
+        scores = rollouts.race(imagination, grid, grid.readout[None], starts, imagination.luck())
+        return scores, *rollouts.practise(imagination, grid, starts, noise), errors_of(world, seen.select(slice(3)))
 
     compiled = imagined()
+    monkeypatch.setattr(rollouts, "LANES", 1)  # so that it also takes a second run
     with interpreted():
         for plain, expected in zip(imagined(), compiled, strict=True):
             np.testing.assert_allclose(plain, expected, atol=1e-2, rtol=1e-2)
+
+
+def test_sapins_planning():
+    table = SAPIN("FrozenLake-v1", seed=0).learn(200)._learner.known.explorer.table
+    compiled = plan(table, 3)
+    with interpreted():
+        np.testing.assert_allclose(plan(table, 3).hopeful, compiled.hopeful)
 
 
 PUBLISHED = {"preset": "paper-dense", "layers": [Conv(2, 2, 1), Dense(3, 0.5, 0.5)], "ticks": 30, "cooldown": 4}

@@ -33,11 +33,16 @@ def test_the_drive_finds_a_goal_that_noisy_rewards_give_no_hint_of():
     assert score(SAPIN(env, seed=0, imagination=1000).learn(1500), "MountainCar-v0") > -170
 
 
-def test_it_crosses_a_grid_world():
+def test_the_drive_outweighs_the_cost_of_acting():
+    assert score(SAPIN("MountainCarContinuous-v0", seed=0).learn(1000), "MountainCarContinuous-v0", 3) > 80
+
+
+def test_cells_cross_a_grid_world_too():
     def make():
         return gym.make("FrozenLake-v1", is_slippery=False)
 
-    assert returns_of(SAPIN(make(), seed=0, imagination=500).learn(1500), make, 1, 0) == 1
+    agent = SAPIN(make(), seed=0, cells=4, imagination=500).learn(1000)
+    assert agent._learner.world is not None and returns_of(agent, make, 1, 0) == 1
 
 
 def test_the_largest_spaces_run():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from plasticnets import SAPIN
 from plasticnets.sapin.grid.cells import board_of
 from plasticnets.sapin.grid.rules import migrate, migrate_to_least_variance, punish
-from plasticnets.sapin.grid.wave import _tanh
+from plasticnets.sapin.grid.wave import tanh
 from plasticnets.sapin.learners import paper
 
 UP, RIGHT, DOWN, LEFT = range(4)
@@ -204,4 +204,4 @@ def test_cells_never_collide_or_leave_and_values_stay_bounded(seed, width, heigh
 
 @given(st.floats(-1e3, 1e3))
 def test_the_quick_tanh_is_the_true_one(x):
-    assert _tanh(x) == pytest.approx(math.tanh(x), rel=1e-11, abs=1e-300)
+    assert tanh(x) == pytest.approx(math.tanh(x), rel=1e-11, abs=1e-300)

@@ -2,14 +2,21 @@
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plasticnets.sapin.env.spaces import Codec
+from plasticnets.sapin.grid.wave import decide_all
+from plasticnets.sapin.search.crowd import hear, new_crowd, settle
+from plasticnets.sapin.search.proposals import Nursery
+from plasticnets.sapin.settings import DefaultSettings
 from plasticnets.sapin.world.fitting import contradicted, errors_of, fit, relevance_of
 from plasticnets.sapin.world.memory import CAPACITY, Memory, Transitions
 from plasticnets.sapin.world.migration import survivors
-from plasticnets.sapin.world.model import new_room, step
+from plasticnets.sapin.world.model import Luck, new_room, scaled, step
 
+ACTIONS = [spaces.Discrete(3), spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2,))]
 NO_PARTS = np.zeros((0, 2), np.int64)
 
 
@@ -27,11 +34,10 @@ def fitted(seen, migration=True, one_hot=NO_PARTS, times=3):
 
 
 def imagined(world, observation, action, uniform=0.5):
-    room = new_room(world)
-    room.observation[:], room.action[:] = observation, action
-    return *step(
-        world, room, np.zeros(len(room.observation)), np.full(len(room.observation), uniform)
-    ), room.observation
+    room, size = new_room(world, 1), len(world.noise)
+    room.observation[:, 0], room.action[:] = scaled(world, np.array(observation)), action
+    step(world, room, Luck(np.zeros((1, size), np.float32), np.full((1, size + 1), uniform, np.float32)))
+    return *room.outcome[:, 0], (world.scaling[0] + world.scaling[1] * room.observation[:, 0]).round(5)
 
 
 def curved(observations, actions):
@@ -103,3 +109,18 @@ def test_memory_is_bounded_and_keeps_rare_endings():
         memory.add(zero, zero, zero, age, age == 10, age)
     seen = memory.latest()
     assert seen.rewards[seen.terminated > 0].tolist() == [10] and seen.rewards[-1] == age
+
+
+@given(st.integers(0, 999), st.sampled_from(["once", "repeat"]), st.sampled_from(ACTIONS), st.integers(0, 8))
+def test_a_crowd_of_waves_acts_as_each_does_alone(seed, wave, action_space, cells):
+    rng, codec = np.random.default_rng(seed), Codec(spaces.Box(-9, 9, (3,)), action_space)
+    observations, scaling = rng.normal(2, 3, (20, 3)), np.array([[1.0, 2, 3], [2, 3, 4]])
+    nursery = Nursery(DefaultSettings(wave=wave, cells=cells), codec, rng)
+    grid = nursery.refitted(nursery.newborn, scaling, observations)
+    grid = grid._replace(readout=0.2 * rng.normal(size=grid.readout.shape), splits=codec.splits)
+    crowd, alone = new_crowd(grid, 2 * scaling, 20), np.empty((20, codec.action_size))
+    hear(crowd, ((observations - 2 * scaling[0]) / (2 * scaling[1])).T.astype(np.float32, order="C"))
+    outputs = grid.readout.astype(np.float32) @ crowd.heard
+    settle(crowd, outputs)
+    decide_all(grid, observations, alone, None)
+    assert np.isclose(outputs.T, alone, atol=1e-3).all(axis=1).sum() >= 19  # rounding may break a near tie

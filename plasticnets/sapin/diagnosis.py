@@ -13,10 +13,12 @@ from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import decide_all
 from plasticnets.sapin.learners.default import DefaultLearner
 from plasticnets.sapin.learners.reflection import Question, imagined_returns, one_thread
+from plasticnets.sapin.search.planning import expected_returns
 from plasticnets.sapin.search.preference import preferred
 from plasticnets.sapin.world.fitting import errors_of, fit, relevance_of
-from plasticnets.sapin.world.memory import Transitions
+from plasticnets.sapin.world.memory import STRETCH, Transitions
 from plasticnets.sapin.world.model import World
+from plasticnets.sapin.world.table import Table, key_of, numbers_of
 
 _ENOUGH = 200  # remembered steps, below which the figures are too noisy to warn about
 _NOTABLE_ERROR = 0.08  # of a change's spread, on steps that the model was fitted to: elsewhere it may merely be new
@@ -86,6 +88,8 @@ def examination(interaction: Interaction) -> Callable[[], Diagnosis]:
     learner, names = interaction.learner, names_of(interaction.codec.observation_space)
     if not isinstance(learner, DefaultLearner):
         return partial(_unknown, names, 0, "This agent has no world model to examine: only the default preset has one.")
+    if learner.known.explorer:
+        return partial(_diagnose_table, learner.question(0), learner.known.explorer.table, names)
     if learner.world is None:
         return partial(_unknown, names, learner.memory.count, "There is no model yet: learn, or remember and reflect.")
     own, rewarded = learner.roster.champion.returns, learner.settings.preference in (None, "reward")
@@ -115,6 +119,26 @@ def _diagnose(question: Question, world: World, own: list[float], real: list[flo
             warnings += _flattery(imagined, np.array(own), seen, question.horizon)
     figures = sizes[:-1], float(sizes[-1]), relevance_of(world), _influence(question.champion, seen, rng)
     return Diagnosis(names, count, *figures, float(imagined.mean()), float(np.mean(real)), warnings)
+
+
+def _diagnose_table(question: Question, table: Table, names: list[str]) -> Diagnosis:
+    """A step's error is its distance from the mean of the other steps with its observation and action."""
+    seen, numbers = preferred(question.memory.latest(), question.settings.preference), numbers_of(table)
+    states = np.array([numbers.get(key_of(row), -1) for row in seen.observations])
+    pairs = states * seen.actions.shape[1] + seen.actions.argmax(axis=1)
+    _, pairs, tries = np.unique(pairs, return_inverse=True, return_counts=True)
+    results = np.column_stack([seen.following - seen.observations, seen.rewards])
+    sums, repeated = np.zeros((len(tries), results.shape[1])), tries[pairs] > 1
+    np.add.at(sums, pairs, results)
+    errors = (results - (sums[pairs] - results) / np.maximum(tries[pairs, None] - 1, 1))[repeated]
+    sizes = np.sqrt(np.square(errors).sum(axis=0) / max(len(errors), 1)) / (results.std(axis=0) + 1e-12)
+    began = np.flatnonzero(seen.ages % STRETCH == 0)
+    imagined = expected_returns(table, question.horizon)[states[began][states[began] >= 0]]
+    real = np.add.reduceat(seen.rewards, began)[-_SAMPLE:-1]
+    returns = [float(np.mean(part.tolist() or math.nan)) for part in (imagined, real)]
+    influence = _influence(question.champion, seen, np.random.default_rng(0))
+    figures = sizes[:-1], float(sizes[-1]), (results[:, :-1].any(axis=0) | (influence > 0)).astype(float), influence
+    return Diagnosis(names, len(states), *figures, returns[0], returns[1], _no_reward(seen))
 
 
 def _influence(grid: Grid, seen: Transitions, rng: np.random.Generator) -> np.ndarray:

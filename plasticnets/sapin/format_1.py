@@ -32,7 +32,7 @@ def upgraded(tree: dict[str, Any]) -> dict[str, Any]:
         }
         learner = {"roster": roster, "horizon": old["horizon"], "imagined_steps": old["imagined_steps"]}
         learner |= {"world": None, "experience": old["experience"], "unreflected": count, "content": False}
-        learner |= {"memory": old["memory"], "noise": np.full(codec.action_size, MOST_NOISE), "share": 0.5, "seed": 0}
+        learner |= {"memory": old["memory"], "noise": np.full(codec.action_size, MOST_NOISE), "seed": 0}
     else:
         learner = (
             old | {name: _with_readout(old[name], codec, settings) for name in ("grid", "candidate")} | {"seed": 0}

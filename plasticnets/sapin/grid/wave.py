@@ -51,7 +51,7 @@ def new_wave(grid: Grid) -> Wave:
 
 
 @kernel(fastmath=True)
-def _tanh(x: float) -> float:
+def tanh(x: float) -> float:
     """A Padé approximant at x/8, doubled three times. It is within 1e-12, and unlike the C library's it vectorises."""
     u = min(max(x, -20.0), 20.0) / 8
     square = u * u
@@ -63,7 +63,7 @@ def _tanh(x: float) -> float:
 
 @kernel(fastmath=True)
 def _signal(grid: Grid, cell: int, activation: float) -> float:
-    return _tanh(activation if grid.published else grid.gains[cell] * (activation - grid.expectations[cell]))
+    return tanh(activation if grid.published else grid.gains[cell] * (activation - grid.expectations[cell]))
 
 
 @kernel(fastmath=True)
@@ -210,7 +210,7 @@ def choose(grid: Grid, observation: np.ndarray, wave: Wave, action: np.ndarray) 
         wave.activation[first + index * (grid.outputs // len(action))] = total
     if len(action) < grid.outputs:
         for index in range(len(action)):
-            action[index] = _tanh(wave.activation[first + 2 * index] - wave.activation[first + 2 * index + 1])
+            action[index] = tanh(wave.activation[first + 2 * index] - wave.activation[first + 2 * index + 1])
         return 0
     choice = 0
     for output in range(grid.outputs):

@@ -10,6 +10,7 @@ from plasticnets.sapin.env.actions import draw
 from plasticnets.sapin.env.spaces import Codec
 from plasticnets.sapin.grid.cells import Grid
 from plasticnets.sapin.grid.wave import decide, new_wave
+from plasticnets.sapin.learners.explorer import Explorer
 from plasticnets.sapin.learners.reflection import Insight, Knowledge, Question, no_knowledge, reflect
 from plasticnets.sapin.learners.roster import Roster
 from plasticnets.sapin.learners.worker import Worker
@@ -23,7 +24,7 @@ from plasticnets.sapin.world.memory import CAPACITY, STRETCH, Memory
 from plasticnets.sapin.world.model import World
 
 WORTH_IMAGINING = 200  # real steps between reflections that add to the budget, at most
-_YOUTH = 3000  # steps in which it reflects without waiting for an episode's end
+_YOUTH = 6000  # steps in which it reflects without waiting for an episode's end
 _MOSTLY_ITS_OWN = 0.1  # an episode with a larger share of overridden actions says nothing of the grid
 
 
@@ -56,6 +57,8 @@ class DefaultLearner:
         player, noise = self.roster.player, self.known.noise
         if episode.steps % STRETCH == 0:
             episode.player, episode.earned, episode.overridden = player, 0.0, 0
+        if self.known.explorer:
+            return self.known.explorer.act(episode, self.rng)
         if self.world is None and not player.grid.readout.any():
             return draw(self.codec.actions, self.rng, episode.action, episode.barred)
         if len(self.wave.noise) != len(player.grid.positions):
@@ -75,7 +78,7 @@ class DefaultLearner:
             if ended and not terminated:
                 self.horizon = min(episode.steps, STRETCH)
             self._conclude(episode, terminated)
-        elif self.content or self.known.experience > _YOUTH:
+        elif self.content or (self.world and self.known.experience > _YOUTH):
             return
         if insight := self.worker.collect():
             self.adopt(insight)
@@ -89,8 +92,10 @@ class DefaultLearner:
 
     def _is_due(self) -> bool:
         """Ever more seldom, so that thinking grows only with the logarithm of experience, until memory is full."""
-        experience = self.known.experience
-        interval = max(min(experience // 2, WORTH_IMAGINING), min(experience // 10, CAPACITY // 4))
+        experience, explorer = self.known.experience, self.known.explorer
+        if explorer:  # planning is quick
+            return self.unreflected >= max(0 if explorer.stale else min(experience // 50, CAPACITY // 4), 20)
+        interval = max(min(experience // 2, WORTH_IMAGINING), min(experience // 20, CAPACITY // 4))
         return self.unreflected >= max(interval, 30 if self.world else min(6 * self.codec.size, WORTH_IMAGINING), 20)
 
     def _conclude(self, episode: Episode, terminated: bool) -> None:
@@ -117,7 +122,7 @@ class DefaultLearner:
     def question(self, effort: float, offline: bool = False) -> Question:
         """For a reflection that imagines as much as this many real steps are worth."""
         fixed, memory = (self.settings, self.nursery, self.codec.one_hot), self.memory.snapshot()
-        grids, budget = (self.roster.parent, self.grid), self.settings.imagination * effort
+        grids, budget = (self.roster.player.grid, self.roster.parent, self.grid), self.settings.imagination * effort
         return Question(*fixed, memory, self.unreflected, self.horizon, self.known, *grids, budget, offline)
 
     def adopt(self, insight: Insight) -> None:
@@ -140,6 +145,7 @@ class DefaultLearner:
             {name: getattr(self, name) for name in (*self._COUNTERS, "content")}
             | self.known._asdict()
             | {"seed": self.nursery.seed, "roster": self.roster.state(), "memory": self.memory.state()}
+            | {"explorer": self.known.explorer and self.known.explorer.state()}
             | {"barred": barred if barred.any() else None}
             | {"world": world and world_state(world) | {"masks": masks_state(world.masks), "fence": None}}
         )
@@ -157,5 +163,6 @@ class DefaultLearner:
             masks = restore_masks(world.get("masks"), codec.size, codec.action_size)
             world = restore_world(world, self.memory.latest(), codec.one_hot)._replace(masks=masks)
         noise = checks.array("noise", state["noise"], (codec.action_size,), low=LEAST_NOISE, high=MOST_NOISE)
-        share = checks.number("share", state["share"], 0.1, 0.9)
-        self.known = Knowledge(world, noise, share, checks.integer("experience", state["experience"]))
+        caution = checks.number("caution", state.get("caution", 0.5), 0, 1)
+        explorer = state.get("explorer") and Explorer.restore(state["explorer"], codec.size, codec.action_size)
+        self.known = Knowledge(world, noise, caution, checks.integer("experience", state["experience"]), explorer)

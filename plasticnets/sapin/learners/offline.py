@@ -56,6 +56,6 @@ def reflect_for(learner: DefaultLearner, seconds: float, rounds: float) -> None:
         learner.adopt(reflect(learner.question(effort, offline=True), learner.rng))
         now = time.perf_counter()
         quickest = min(quickest, now - began)
-        if done >= rounds or deadline - now < quickest:
+        if done >= rounds or learner.known.explorer or deadline - now < quickest:
             return
         effort = min(effort * (deadline - now) / (now - began), WORTH_IMAGINING)

@@ -1,7 +1,7 @@
 """One reflection, as a function: fit the model to memory, and search it for a better grid. It may run elsewhere."""
 
 import functools
-import sys
+import importlib
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -9,9 +9,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from plasticnets.sapin.grid.cells import Grid
-from plasticnets.sapin.search.caution import cautious, imitating
+from plasticnets.sapin.learners.explorer import Explorer
+from plasticnets.sapin.search.caution import adjusted, cautious, flattery, imitating
 from plasticnets.sapin.search.imagination import Imagination
-from plasticnets.sapin.search.objective import objective_of
+from plasticnets.sapin.search.objective import credulous, objective_of
+from plasticnets.sapin.search.planning import grid_for, plan
 from plasticnets.sapin.search.preference import preferred
 from plasticnets.sapin.search.proposals import Nursery
 from plasticnets.sapin.search.rollouts import race
@@ -22,8 +24,9 @@ from plasticnets.sapin.world.fitting import contradicted, fit, relevance_of
 from plasticnets.sapin.world.masks import fit_masks
 from plasticnets.sapin.world.memory import STRETCH, Memory, Transitions
 from plasticnets.sapin.world.model import World
+from plasticnets.sapin.world.table import no_table, tabulated
 
-_USUAL_WEIGHTS = 15_000  # a larger model gets fewer imagined steps, so that a reflection takes no longer
+_USUAL_WEIGHTS = 4500  # a larger model gets fewer imagined steps, so that a reflection takes no longer
 _OPENING = 20  # the model's error is watched on these first steps, which are alike from episode to episode
 _STARTS = 32
 
@@ -33,12 +36,13 @@ class Knowledge(NamedTuple):
 
     world: World | None
     noise: np.ndarray  # on the outputs, to explore
-    share: float  # of the search, for the synaptic rule
+    caution: float  # from 0 to 1; it rises while imagination flatters
     experience: int  # real steps that have been reflected on
+    explorer: Explorer | None = None  # in place of the `world`, while a table can hold it
 
 
 def no_knowledge(action_size: int) -> Knowledge:
-    return Knowledge(None, np.full(action_size, MOST_NOISE), 0.5, 0)
+    return Knowledge(None, np.full(action_size, MOST_NOISE), 0.0, 0)
 
 
 class Question(NamedTuple):
@@ -51,6 +55,7 @@ class Question(NamedTuple):
     fresh: int  # its latest steps, which are new since the last reflection
     horizon: int
     known: Knowledge
+    player: Grid
     parent: Grid
     champion: Grid
     budget: float  # of imagined steps
@@ -69,6 +74,7 @@ class Insight(NamedTuple):
 
 @functools.cache
 def _blas() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # compiled code multiplies with SciPy's BLAS, so that must be found too
     return ThreadpoolController()
 
 
@@ -79,16 +85,16 @@ def one_thread() -> AbstractContextManager:
 
 def reflect(question: Question, rng: np.random.Generator) -> Insight:
     with one_thread():
-        return _reflect(question, rng)
+        return _plan(question, rng) or _reflect(question, rng)
 
 
 def imagined_returns(question: Question, seen: Transitions, rng: np.random.Generator) -> np.ndarray:
     """What the model expects the champion to earn from a few real starts, with the drive left out."""
     world, grid = question.known.world, question.champion
     assert world is not None
-    imagination = Imagination(world, objective_of(world, seen, sys.maxsize, question.horizon), seen, rng)
-    starts, no_bar = imagination.starts(_STARTS, 1), np.full(_STARTS, -1e300)
-    return race(grid, grid.readout[None], world, imagination.objective, starts, imagination.luck(), no_bar)[0][0]
+    imagination = Imagination(world, credulous(question.horizon), seen, rng)
+    starts = imagination.starts(_STARTS, 1)
+    return race(imagination, grid, grid.readout[None], starts, imagination.luck(), question.horizon)[0]
 
 
 def _first_since_a_change(world: World | None, seen: Transitions, fresh: int) -> int:
@@ -99,6 +105,22 @@ def _first_since_a_change(world: World | None, seen: Transitions, fresh: int) ->
     return int(opening[0]) if changed else 0
 
 
+def _plan(question: Question, rng: np.random.Generator) -> Insight | None:
+    """None unless the world is one for a table."""
+    memory, known, champion = question.memory, question.known, question.champion
+    if known.world or not question.nursery.may_tabulate or champion.splits:
+        return None
+    seen, experience = preferred(memory.latest(), question.settings.preference), known.experience + question.fresh
+    fresh = slice(max(memory.count - question.fresh, 0) if known.explorer else 0, memory.count)
+    table = known.explorer.table if known.explorer else no_table(memory.size, champion.outputs)
+    grown = tabulated(table, seen.select(fresh), memory.barred[fresh], experience)
+    if grown is None:
+        return None
+    sober, hopeful, steps = plan(grown, question.horizon)
+    known = known._replace(experience=experience, explorer=Explorer(grown, hopeful))
+    return Insight(known, grid_for(grown, sober, rng), False, True, steps, question.fresh, 0)
+
+
 def _reflect(question: Question, rng: np.random.Generator) -> Insight:
     settings, memory, known, parent = question.settings, question.memory, question.known, question.parent
     seen, experience = preferred(memory.latest(), settings.preference), known.experience + question.fresh
@@ -106,9 +128,14 @@ def _reflect(question: Question, rng: np.random.Generator) -> Insight:
     if first:
         known, parent, experience = no_knowledge(len(known.noise)), question.champion, memory.count - first
         seen = preferred(memory.latest(experience), settings.preference)
+    caution = known.caution
+    if known.world and question.fresh and not question.offline:
+        replay = Imagination(known.world, credulous(question.horizon), seen, rng)
+        fresh = seen.select(slice(-question.fresh, None))
+        caution = adjusted(caution, flattery(replay, question.player, known.noise, fresh))
     world = fit(seen, question.one_hot, known.world, settings.migration, rng)
     world = world._replace(masks=fit_masks(seen.observations, memory.barred[first : memory.count], world.scaling, rng))
-    setting = world, objective_of(world, seen, experience, question.horizon)
+    setting = world, objective_of(world, seen, experience, question.horizon, caution)
     imagination = Imagination(*(cautious(*setting, seen) if question.offline else setting), seen, rng)
     scaling = np.stack([world.scaling[0], world.scaling[1] / relevance_of(world)])
     grid = question.nursery.refitted(parent, scaling, imagination.remembered(3000))._replace(splits=parent.splits)
@@ -116,8 +143,8 @@ def _reflect(question: Question, rng: np.random.Generator) -> Insight:
         grid = imitating(grid, seen)
     practice = Practice(imagination, grid, known.noise, settings.learning_rate) if settings.synaptic_rule else None
     budget = question.budget * min(1, _USUAL_WEIGHTS / world.motion.weights.size)
-    grid, share = search(imagination, grid, practice, known.share, budget)
+    grid = search(imagination, grid, practice, budget)
     doubted = is_worse(imagination, grid, question.champion)
     crowned = question.offline and not doubted and is_worse(imagination, question.champion, grid)
-    known = Knowledge(world, practice.noise if practice else known.noise, share, experience)
+    known = Knowledge(world, practice.noise if practice else known.noise, caution, experience)
     return Insight(known, grid, doubted, crowned, imagination.steps, question.fresh, first and memory.count - first)

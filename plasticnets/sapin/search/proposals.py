@@ -7,7 +7,7 @@ from plasticnets.sapin.grid.cells import Grid, grow, lay_out
 from plasticnets.sapin.grid.wave import heard_on
 from plasticnets.sapin.settings import DefaultSettings
 
-_INPUT_CELLS = 32
+_INPUT_CELLS = 64
 
 
 class Nursery:
@@ -17,6 +17,9 @@ class Nursery:
         if isinstance(settings.preference, tuple) and len(settings.preference) != codec.size:
             raise ValueError(f"preference has {len(settings.preference)} values, and the observation {codec.size}")
         self.wave, self.actions, self.seed = settings.wave, codec.action_size, int(rng.integers(2**31))
+        chosen = settings.grid_size, settings.cells, settings.input_positions, settings.output_positions
+        # A table brings a grid of its own, so it gives way to one that the user has shaped.
+        self.may_tabulate = codec.discrete and settings.policy == "grid" and all(part is None for part in chosen)
         height = max(8, codec.outputs)
         width, height = settings.grid_size or (2 - (-_INPUT_CELLS // height), height)
         inputs = min(_INPUT_CELLS, height * max(1, width - 2))

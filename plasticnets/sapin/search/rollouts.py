@@ -1,145 +1,155 @@
-"""Episodes imagined in the world model."""
-
-from typing import NamedTuple
+"""Episodes imagined in the world model, many side by side."""
 
 import numpy as np
 
 from plasticnets.compiled import kernel
 from plasticnets.sapin.grid.cells import Grid
-from plasticnets.sapin.grid.wave import Wave, choose, new_wave, wire
-from plasticnets.sapin.search.objective import Objective, valued_step
-from plasticnets.sapin.world.masks import foresee
-from plasticnets.sapin.world.model import Room, World, new_room
+from plasticnets.sapin.search.crowd import Crowd, hear, new_crowd, settle
+from plasticnets.sapin.search.imagination import Imagination
+from plasticnets.sapin.search.objective import Objective, valued
+from plasticnets.sapin.world.cells import multiply
+from plasticnets.sapin.world.model import Luck, Room, World, bar, new_room, scaled, step
 
-_LONGEST, _TAIL = 400, 100  # the rest of a longer episode is taken to go as the last of these steps did
-_TRACES = 0.95, 0.6  # long traces see past a poor value estimate, and short ones are less noisy
-
-
-class Luck(NamedTuple):
-    """Random numbers, (any length, size). Rivals get the same ones, so that only their own differences show."""
-
-    normal: np.ndarray
-    uniform: np.ndarray  # with more columns: one for each action if there are masks, and whether the episode goes on
+ON, COUNTED = 3, 4  # where `practise` notes these of each step, after what `valued` gives
+LANES = 64  # of a race
+LONGEST = 500  # steps of an imagined episode; the rest of a longer one is taken to pay the usual reward
 
 
-@kernel(fastmath=True)
-def act(grid: Grid, world: World, room: Room, wave: Wave, uniform: np.ndarray) -> None:
-    """Choose among the actions that the model takes to be allowed."""
-    if len(world.masks.layer.weights):
-        foresee(world.masks, room.observation, room.masking, uniform[len(room.observation) :], wave.barred)
-    choose(grid, room.observation, wave, room.action)
-
-
-@kernel(allocates=True, fastmath=True)
 def race(
-    grid: Grid,
-    readouts: np.ndarray,
-    world: World,
-    objective: Objective,
-    starts: np.ndarray,
-    luck: Luck,
-    bar: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """The objective of each readout from each start, and the steps imagined.
-
-    A readout is given up, with minus infinity for the rest, once its sum up to a start is below that start's `bar`.
-    """
-    wave, room, steps = new_wave(grid), new_room(world), 0
-    scores = np.full((len(readouts), len(starts)), -1e300)
-    wire(grid, wave)
-    for rival in range(len(readouts)):
-        playing, total = Grid(*grid[:7], readouts[rival], *grid[8:]), 0.0  # type: ignore[arg-type]
-        for start in range(len(starts)):
-            for index in range(starts.shape[1]):
-                room.observation[index] = starts[start, index]
-            score, alive, lost, before_tail, mass = 0.0, 1.0, 0.0, 0.0, 1.0
-            for now in range(min(objective.horizon, _LONGEST)):
-                if now == _LONGEST - _TAIL:
-                    before_tail, mass = score, alive + lost
-                lost *= 1 - objective.lost_ending
-                if alive > 1e-3:
-                    at, steps = (97 * start + now) % len(luck.normal), steps + 1
-                    act(playing, world, room, wave, luck.uniform[at])
-                    gain, going_on, straying = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
-                    score, lost, alive = score + alive * gain, lost + alive * straying, alive * going_on
-                    if alive <= 1e-3:  # what is left must not vanish, which would pass for an ending
-                        lost, alive = lost + alive, 0.0
-                score += lost * objective.lost_reward
-            score += (
-                (score - before_tail) * max(objective.horizon - _LONGEST, 0) / _TAIL * (alive + lost) / max(mass, 1e-9)
-            )
-            scores[rival, start], total = score, total + score
-            if total < bar[start]:
-                break
-    return scores, steps
-
-
-@kernel(fastmath=True)
-def _appraise(wave: Wave, sources: int, critic: np.ndarray, features: np.ndarray) -> float:
-    """The critic reads what the readout does, and the squares of the cells' signals."""
-    squared, value = wave.heard[2 * sources - len(critic) :], 0.0
-    for index in range(sources):
-        features[index] = wave.heard[index]
-    for index in range(len(critic) - sources):
-        features[sources + index] = squared[index] * squared[index]
-    for index in range(len(critic)):
-        value += critic[index] * features[index]
-    return value
+    imagination: Imagination, grid: Grid, readouts: np.ndarray, starts: np.ndarray, luck: Luck, longest: int = LONGEST
+) -> np.ndarray:
+    """The objective of each readout from each start."""
+    world, scores = imagination.world, np.zeros((len(readouts), len(starts)))
+    crowd, room = new_crowd(grid, world.scaling, LANES), new_room(world, LANES)
+    runs = readouts.astype(np.float32, order="C"), scaled(world, starts), luck, scores.reshape(-1), longest
+    imagination.steps += _race(world, imagination.objective, crowd, room, *runs)
+    return scores
 
 
 @kernel(allocates=True, fastmath=True)
-def practise(
-    grid: Grid,
-    critic: np.ndarray,
+def _race(
     world: World,
     objective: Objective,
-    discount: float,
+    crowd: Crowd,
+    room: Room,
+    readouts: np.ndarray,
     starts: np.ndarray,
     luck: Luck,
-    noise: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Two short runs from each start, with opposite `noise` (starts, steps, action size) on the outputs.
+    scores: np.ndarray,
+    longest: int,
+) -> int:
+    """A lane whose run is over takes the next one. Returns the steps imagined."""
+    (_, actions, sources), length, stays = readouts.shape, min(objective.horizon, longest), 1 - objective.lost_ending
+    weights, runs, ages = np.zeros((actions, sources, LANES), np.float32), np.full(LANES, -1), np.full(LANES, 0)
+    alive, begun, finished, steps = np.full(LANES, 0.0), 0, 0, 0
+    if_lost = np.full(length + 1, (objective.horizon - length) * world.rewards[0])  # at each age, to the very end
+    for age in range(length - 1, -1, -1):
+        if_lost[age] = objective.lost_reward + stays * if_lost[age + 1]
+    while finished < len(scores):
+        for lane in range(LANES):
+            if runs[lane] < 0 and begun < len(scores):
+                runs[lane], ages[lane], alive[lane], begun = begun, 0, 1.0, begun + 1
+                rival, start = divmod(runs[lane], len(starts))
+                room.draws[lane] = 97 * start % (len(luck.normal) - length)
+                for index in range(starts.shape[1]):
+                    room.observation[index, lane] = starts[start, index]
+                for index in range(actions):
+                    for source in range(sources):
+                        weights[index, source, lane] = readouts[rival, index, source]
+        hear(crowd, room.observation)
+        for index in range(actions):
+            for lane in range(LANES):
+                room.action[index, lane] = 0
+            for source in range(sources):
+                for lane in range(LANES):
+                    room.action[index, lane] += weights[index, source, lane] * crowd.heard[source, lane]
+        bar(world, room, luck)
+        settle(crowd, room.action)
+        step(world, room, luck)
+        steps += LANES
+        for lane in range(LANES):
+            run = runs[lane]
+            if run >= 0:
+                gain, going_on, lost = valued(objective, room, lane)
+                scores[run] += alive[lane] * (gain + lost * if_lost[ages[lane]])
+                alive[lane], ages[lane] = alive[lane] * going_on, ages[lane] + 1
+                room.draws[lane] += np.uint64(1)
+                if ages[lane] == length or alive[lane] < 1e-3:
+                    scores[run] += alive[lane] * if_lost[ages[lane]]  # to drop it would pass for an ending
+                    runs[lane], finished = -1, finished + 1
+    return steps
 
-    Returns for each step the critic's features, the noise, and (advantage over each trace, value, start's index);
-    and which starts have been moved to where a run that is still going has stopped.
-    Values count from that of getting the usual reward for ever, which keeps them small.
+
+def practise(imagination: Imagination, grid: Grid, starts: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A run from each start in each half of the lanes, with `noise` (action size, steps, lanes) on the outputs.
+
+    Returns what the readout heard, (sources, steps + 1, lanes); what `_practise` notes of each step; and where the
+    runs stopped.
     """
-    pairs, length, actions = noise.shape
-    wave, room, sources, rows = new_wave(grid), new_room(world), grid.readout.shape[1], 0
-    features = np.empty((2 * pairs * length + 1, len(critic)), np.float32)
-    tried, advantages = np.empty((len(features), actions), np.float32), np.empty((len(features), 4), np.float32)
-    usual, going = world.rewards[0], np.zeros(pairs, np.bool_)
-    over = -usual / (1 - discount)
-    if_lost = over + objective.lost_reward / (1 - discount * (1 - objective.lost_ending))
-    lowest = min(over + world.rewards[2] / (1 - discount), over + world.rewards[4])
-    highest = max(over + (world.rewards[3] + objective.drive) / (1 - discount), over + world.rewards[5])
-    wire(grid, wave)
-    for run in range(2 * pairs):
-        pair, first, on, going_on = run // 2, rows, True, 0.0
-        for index in range(starts.shape[1]):
-            room.observation[index] = starts[pair, index]
-        for now in range(length + 1):
-            for index in range(actions):
-                wave.noise[index] = tried[rows, index] = (1 - 2 * (run % 2)) * noise[pair, now % length, index]
-            at = (pair * length + now) % len(luck.normal)
-            act(grid, world, room, wave, luck.uniform[at])
-            value = min(max(_appraise(wave, sources, critic, features[rows]), lowest), highest)
-            if now:
-                advantages[rows - 1, 0] += discount * going_on * value
-            if now == length or not on:
-                break
-            gain, going_on, lost = valued_step(world, objective, room, luck.normal[at], luck.uniform[at])
-            ending = max(1 - going_on - lost, 0.0)
-            advantages[rows, 0] = gain - going_on * usual + ending * over + lost * if_lost - value
-            advantages[rows, 2], advantages[rows, 3] = value, pair
-            on, rows = luck.uniform[at, -1] < going_on, rows + 1
-        long = short = 0.0
-        for row in range(rows - 1, first - 1, -1):
-            surprise = advantages[row, 0]
-            long, short = surprise + discount * _TRACES[0] * long, surprise + discount * _TRACES[1] * short
-            advantages[row, 0], advantages[row, 1] = long, short
-        if on and run % 2:
-            going[pair] = True
-            for index in range(starts.shape[1]):
-                starts[pair, index] = room.observation[index]
-    return features[:rows], tried[:rows], advantages[:rows], going
+    world, (_, length, lanes) = imagination.world, noise.shape
+    crowd, room = new_crowd(grid, world.scaling, lanes), new_room(world, lanes)
+    room.observation[:] = np.tile(scaled(world, starts).T, 2)
+    luck, fresh = imagination.luck(), scaled(world, imagination.starts(2 * len(starts) + 1, 0.3))
+    room.draws[:] = np.tile(imagination.rng.integers(len(luck.normal) - length, size=len(starts)), 2)
+    heard, steps = np.empty((len(crowd.heard), length + 1, lanes), np.float32), np.empty((5, length, lanes))
+    _practise(
+        world,
+        imagination.objective,
+        crowd,
+        room,
+        grid.readout.astype(np.float32, order="C"),
+        noise,
+        fresh,
+        luck,
+        heard,
+        steps,
+    )
+    imagination.steps += length * lanes
+    return heard, steps, world.scaling[0] + world.scaling[1] * room.observation.T
+
+
+@kernel(fastmath=True, inline=False)
+def _practise(
+    world: World,
+    objective: Objective,
+    crowd: Crowd,
+    room: Room,
+    readout: np.ndarray,
+    noise: np.ndarray,
+    fresh: np.ndarray,
+    luck: Luck,
+    heard: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    """`steps` gets what `valued` gives, whether the run went on, and whether the step counts.
+
+    After its end a lane idles for a step, so that the critic sees where it was, and then takes a `fresh` start.
+    """
+    _, length, lanes = noise.shape
+    for now in range(length + 1):
+        hear(crowd, room.observation)
+        for source in range(len(heard)):
+            for lane in range(lanes):
+                heard[source, now, lane] = crowd.heard[source, lane]
+        if now == length:
+            break
+        multiply(readout, crowd.heard, room.action)
+        for index in range(len(noise)):
+            for lane in range(lanes):
+                room.action[index, lane] += noise[index, now, lane]
+        bar(world, room, luck)
+        settle(crowd, room.action)
+        step(world, room, luck)
+        for lane in range(lanes):
+            gain, going_on, lost = valued(objective, room, lane)
+            counts = now == 0 or steps[ON, now - 1, lane] > 0 or steps[COUNTED, now - 1, lane] == 0
+            steps[0, now, lane], steps[1, now, lane], steps[2, now, lane] = gain, going_on, lost
+            steps[ON, now, lane], steps[COUNTED, now, lane] = (
+                counts and luck.uniform[room.draws[lane], -1] < going_on,
+                counts,
+            )
+            room.draws[lane] += np.uint64(1)
+            if not counts:
+                start = fresh[(lane % (lanes // 2) + 7 * now) % len(fresh)]
+                for index in range(len(start)):
+                    room.observation[index, lane] = start[index]

@@ -24,56 +24,44 @@ class Layer(NamedTuple):
         return Layer(fields, tenses, np.zeros((0, self.linear + fields.shape[1]), np.float32))
 
 
-@kernel(fastmath=True)
-def _respond(fields: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
-    count, whole = fields.shape[1], (len(fields) - 1) // 4 * 4 + 1
-    for cell in range(count):
-        out[cell] = fields[0, cell]
-    for at in range(1, whole, 4):  # four at a time, so that the sums make fewer trips through memory
-        a, b, c, d = inputs[at], inputs[at + 1], inputs[at + 2], inputs[at + 3]
-        f, g, h, i = fields[at], fields[at + 1], fields[at + 2], fields[at + 3]
-        for cell in range(count):
-            out[cell] += a * f[cell] + b * g[cell] + c * h[cell] + d * i[cell]
-    for at in range(whole, len(fields)):
-        a, f = inputs[at], fields[at]
-        for cell in range(count):
-            out[cell] += a * f[cell]
-    for cell in range(count):
-        out[cell] = max(out[cell], np.float32(0))
-
-
-@kernel(fastmath=True)
-def _activity(layer: Layer, row: np.ndarray, room: np.ndarray) -> None:
-    """`room`, which is as long as the linear part and twice the cells, begins with what the weights weigh."""
-    count = layer.fields.shape[1]
-    linear = layer.weights.shape[1] - count
-    for index in range(linear):
-        room[index] = row[index]
-    before, after = room[linear:], room[linear + count :]
-    _respond(layer.fields, row, before)
-    if len(layer.tenses):
-        _respond(layer.fields, row[len(row) - len(layer.fields) :], after)
-        for cell in range(count):
-            before[cell] = layer.tenses[0, cell] * before[cell] + layer.tenses[1, cell] * after[cell]
-
-
-@kernel(fastmath=True)
-def predict(layer: Layer, row: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
-    _activity(layer, row, room)
-    for output in range(len(layer.weights)):
-        total, weights = np.float32(0), layer.weights[output]
-        for index in range(len(weights)):
-            total += weights[index] * room[index]
-        out[output] = total
-
-
 @kernel(allocates=True)
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """numba's `dot` needs reference counting, which its callers can then do without."""
+    np.dot(left, right, out)
+
+
+@kernel(fastmath=True, inline=False)
+def _activity(layer: Layer, columns: np.ndarray, room: np.ndarray) -> None:
+    """Rows stand as `columns`. `room`, as tall as the linear part and twice the cells, begins with what is weighed."""
+    inputs, count = layer.fields.shape
+    linear, lanes = layer.weights.shape[1] - count, columns.shape[1]
+    for index in range(linear):
+        for lane in range(lanes):
+            room[index, lane] = columns[index, lane]
+    if not count:
+        return
+    before, after, zero = room[linear : linear + count], room[linear + count : linear + 2 * count], np.float32(0)
+    multiply(layer.fields.T, columns[:inputs], before)
+    if not len(layer.tenses):
+        for cell in range(count):
+            for lane in range(lanes):
+                before[cell, lane] = max(before[cell, lane], zero)
+        return
+    multiply(layer.fields.T, columns[len(columns) - inputs :], after)
+    for cell in range(count):
+        past, future = layer.tenses[0, cell], layer.tenses[1, cell]
+        for lane in range(lanes):
+            before[cell, lane] = past * max(before[cell, lane], zero) + future * max(after[cell, lane], zero)
+
+
+@kernel(inline=False)
+def predict(layer: Layer, columns: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
+    _activity(layer, columns, room)
+    multiply(layer.weights, room[: layer.weights.shape[1]], out[: len(layer.weights)])
+
+
 def activities(layer: Layer, rows: np.ndarray) -> np.ndarray:
     """What the weights weigh, for each row."""
-    result = np.empty((len(rows), layer.weights.shape[1]), np.float32)
-    room = np.empty(2 * result.shape[1], np.float32)
-    for at in range(len(rows)):
-        _activity(layer, rows[at], room)
-        for index in range(result.shape[1]):
-            result[at, index] = room[index]
-    return result
+    room = np.empty((layer.linear + 2 * layer.fields.shape[1], len(rows)), np.float32)
+    _activity(layer, np.ascontiguousarray(rows.T), room)
+    return room[: layer.weights.shape[1]].T

@@ -8,13 +8,15 @@ from plasticnets import checks
 from plasticnets.sapin.world.cells import Layer, activities
 from plasticnets.sapin.world.memory import Transitions, scaling_of, switches_of
 from plasticnets.sapin.world.migration import balanced
-from plasticnets.sapin.world.model import PROBES, World, rows_of
+from plasticnets.sapin.world.model import MOST_TOLERANCE, PROBES, World, rows_of
 from plasticnets.sapin.world.regression import chance_of, odds, regress
 
 MOTION_CELLS, REWARD_CELLS, ENDING_CELLS = 384, 96, 32  # at most; there are fewer while there is little to learn from
+_CELLS_AN_INPUT = 28  # more would only slow the imagining of a small world
 _LAYERS = "motion", "reward", "ending"
 _TRUSTED_ERROR = 0.15  # of the change's spread: the model is trusted until it expects to err by this much
 _SLIGHT_ERROR, _NEIGHBOURS = 0.1, 8  # so many that chance alone does not make them all agree
+_NEAR = 4  # the squared distance, scaled, within which steps are alike
 _ROWS_FOR_ENDINGS = 1500  # besides the endings themselves, and what nearly was one
 
 
@@ -67,25 +69,29 @@ def fit(seen: Transitions, one_hot: np.ndarray, old: World | None, migration: bo
     world, ended, count = _blank(seen, one_hot), seen.terminated > 0, len(seen.rewards)
     rows, size, inputs = rows_of(world, *seen[:3]), len(world.noise), len(world.motion.fields)
     layers, trust, nearness = [getattr(world, name) for name in _LAYERS], np.ones((2, count)), np.ones(count)
+    matters = np.ones(size) if old is None else relevance_of(old)  # else cells would chase a useless sensor's noise
     if old is not None:
         layers = [_carried(getattr(old, name), old, world, rows[:, :inputs]) for name in _LAYERS]
         errors = errors_of(old, seen)
         if not world.switches.all():  # of discrete values, the rare outcomes are what matters
-            trust = np.stack([_trust(errors[:, :size][:, ~world.switches]), _trust(errors[:, size:])])
+            trust = np.stack([_trust((errors[:, :size] * matters)[:, ~world.switches]), _trust(errors[:, size:])])
         if len(old.ending.weights):
             nearness = chance_of(_predicted(old.ending, rows_of(old, *seen[:3]))[:, 0])
 
-    cells = min(MOTION_CELLS, count // (2 if len(one_hot) else 4))
+    cells = min(MOTION_CELLS, _CELLS_AN_INPUT * inputs, count // (2 if len(one_hot) else 4))
     motion, precision, errors, held_out = regress(
-        layers[0], rows, rows[:, inputs:][:, :size], trust[0], cells, migration, rng
+        layers[0], rows, rows[:, inputs:][:, :size] * matters, trust[0], cells, migration, rng
     )
     probes = np.linalg.solve(np.linalg.cholesky(precision, upper=True), rng.normal(size=(len(precision), PROBES)))
     world = world._replace(
-        motion=motion._replace(weights=np.vstack([motion.weights, probes.T / np.sqrt(PROBES)], dtype=np.float32)),
-        noise=1.48 * np.median(np.abs(errors), axis=0) * world.changes * ~world.switches,
-        # However well it fits, it says nothing of a discrete value that it has not met.
-        tolerance=float(np.clip(np.square(_TRUSTED_ERROR / (held_out + 1e-9)), 1, 1 if len(one_hot) else 100)),
+        motion=motion._replace(
+            weights=np.vstack([motion.weights / matters[:, None], probes.T / np.sqrt(PROBES)], dtype=np.float32)
+        ),
+        noise=1.48 * np.median(np.abs(errors), axis=0) / matters * world.changes * ~world.switches,
     )
+    # However well it fits, it says nothing of a discrete value that it has not met.
+    tolerance = _TRUSTED_ERROR**2 / (held_out.sum() / np.square(matters).sum() + 1e-18)
+    world = world._replace(tolerance=float(np.clip(tolerance, 1, 1 if len(one_hot) else MOST_TOLERANCE)))
 
     going = ~ended if not ended.all() else ended
     rewards = (seen.rewards[going, None] - world.rewards[0]) / world.rewards[1]
@@ -134,8 +140,8 @@ def contradicted(world: World, known: Transitions, fresh: Transitions) -> bool:
         if errors.max() > _SLIGHT_ERROR:
             distances = np.square(places[:, :inputs] - place[:inputs]).sum(axis=1)
             nearest = np.argsort(distances)[:_NEIGHBOURS]
-            usual = np.abs(errors_of(world, known.select(nearest))).max()
-            failures += distances[nearest].max() < 1 and errors.max() > _SLIGHT_ERROR + 10 * usual
+            usual, away = np.median(np.abs(errors_of(world, known.select(nearest))).max(axis=1)), distances[nearest[-1]]
+            failures += away < _NEAR and errors.max() > (_SLIGHT_ERROR + 20 * usual) * (1 + away)
     return failures >= max(3, len(fresh.ages) / 3)
 
 
@@ -145,7 +151,7 @@ def world_state(world: World) -> dict[str, Any]:
 
 def restore_world(state: dict[str, Any], seen: Transitions, one_hot: np.ndarray) -> World:
     like = _blank(seen, one_hot)
-    parts: dict[str, Any] = {"tolerance": checks.number("tolerance", state["tolerance"], 1)}
+    parts: dict[str, Any] = {"tolerance": checks.number("tolerance", state["tolerance"], 1, MOST_TOLERANCE)}
     for name in ("scaling", "ranges", "changes", "noise", "switches", "rewards"):
         parts[name] = checks.array(name, state[name], getattr(like, name).shape, getattr(like, name).dtype.type)
     endings = 2 if len(state["ending"]["weights"]) else 0

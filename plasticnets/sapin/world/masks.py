@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plasticnets import checks
-from plasticnets.compiled import kernel
-from plasticnets.sapin.world.cells import Layer
-from plasticnets.sapin.world.cells import predict as respond
+from plasticnets.sapin.world.cells import Layer, activities
 from plasticnets.sapin.world.regression import regress
 
 _CELLS = 48
-_SURE = 0.8  # least squares spills, so a chance beyond this counts as 1, and one as far from 0 as 0
+SURE = 0.8  # least squares spills, so a chance beyond this counts as 1, and one as far from 0 as 0
 
 
 class Masks(NamedTuple):
@@ -30,35 +28,21 @@ def fit_masks(observations: np.ndarray, barred: np.ndarray, scaling: np.ndarray,
     if not barred.any():
         return NO_MASKS
     count, size = observations.shape
-    rows = np.column_stack([np.ones(count), (observations - scaling[0]) / scaling[1]]).astype(np.float32)
+    rows = _rows(scaling, observations)
     return Masks(scaling, regress(_blank(size), rows, barred, np.ones(count), min(_CELLS, count // 8), True, rng).layer)
 
 
-@kernel(allocates=True)
-def mask_room(masks: Masks) -> np.ndarray:
-    return np.empty((3, 2 * max(masks.layer.weights.shape)), np.float32)
-
-
-@kernel(fastmath=True, inline=False)
-def foresee(masks: Masks, observation: np.ndarray, room: np.ndarray, uniform: np.ndarray, barred: np.ndarray) -> None:
-    """Draw the mask of an observation, with a random number for each action. Ones bar only what is sure."""
-    row, chances, activity = room[0], room[1, : len(masks.layer.weights)], room[2]
-    row[0] = 1
-    for index in range(len(observation)):
-        row[1 + index] = min(max((observation[index] - masks.scaling[0, index]) / masks.scaling[1, index], -1e6), 1e6)
-    respond(masks.layer, row, activity, chances)
-    for action in range(len(chances)):
-        barred[action] = chances[action] > 1 - _SURE + (2 * _SURE - 1) * uniform[action]
+def _rows(scaling: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    rows = np.ones((len(observations), 1 + scaling.shape[1]), np.float32)
+    rows[:, 1:] = ((observations - scaling[0]) / scaling[1]).clip(-1e6, 1e6)
+    return rows
 
 
 def surely_barred(masks: Masks, observations: np.ndarray) -> np.ndarray | None:
     """For `predict` without a mask: a grid has had no reason to avoid what it was never allowed."""
     if not len(masks.layer.weights):
         return None
-    barred = np.zeros((len(observations), len(masks.layer.weights)), bool)
-    for observation, row in zip(observations, barred, strict=True):
-        foresee(masks, observation, mask_room(masks), np.ones(len(row)), row)
-    return barred
+    return activities(masks.layer, _rows(masks.scaling, observations)) @ masks.layer.weights.T > SURE
 
 
 def masks_state(masks: Masks) -> dict[str, Any] | None:

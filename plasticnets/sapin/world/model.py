@@ -1,15 +1,16 @@
 """The world model as an environment: `step` is all that the search knows of it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from plasticnets.compiled import kernel
+from plasticnets.sapin.grid.wave import tanh
 from plasticnets.sapin.world.cells import Layer, predict
-from plasticnets.sapin.world.masks import NO_MASKS, Masks, mask_room
+from plasticnets.sapin.world.masks import NO_MASKS, SURE, Masks
 
 PROBES = 8  # draws from the posterior of the weights, whose spread tells how new a step is
+MOST_TOLERANCE = 100
 _FENCE = 100  # the leverage for each squared half range beyond the fence: a twentieth more is hardly trusted
 
 
@@ -29,86 +30,129 @@ class World(NamedTuple):
     fence: np.ndarray = np.zeros((2, 0))  # as `ranges`, for the values and then the action; empty unless it is cautious
 
 
-class Room(NamedTuple):
-    """What passes in an imagined episode."""
+class Luck(NamedTuple):
+    """Random numbers, (any length, size). Rivals get the same ones, so that only their own differences show."""
 
-    observation: np.ndarray
+    normal: np.ndarray
+    uniform: np.ndarray  # with more columns: one for each action if there are masks, and whether the episode goes on
+
+
+class Room(NamedTuple):
+    """What passes in imagined episodes. They run side by side, each in a lane, which is the last axis."""
+
+    rows: np.ndarray  # (1, scaled observation, action), changes, squared action, (1, scaled next observation, action)
+    observation: np.ndarray  # scaled; this and the action are the end of `rows`
     action: np.ndarray
-    row: np.ndarray  # (1, scaled observation, action), changes, squared action, (1, scaled next observation, action)
+    draws: np.ndarray  # the row of the luck that the next step uses
+    outcome: np.ndarray  # the reward if the episode goes on, the chance that it ends, the reward then, and the leverage
     activity: np.ndarray
     out: np.ndarray
-    masking: np.ndarray
 
 
-@kernel(allocates=True)
-def new_room(world: World) -> Room:
+def new_room(world: World, lanes: int) -> Room:
     size, inputs = len(world.noise), len(world.motion.fields)
-    widest = max(world.motion.weights.shape[1], world.reward.weights.shape[1], world.ending.weights.shape[1])
-    row, activity = np.ones(3 * inputs - 1, np.float32), np.empty(2 * widest, np.float32)
-    out = np.empty(size + PROBES, np.float32)
-    return Room(np.empty(size), np.empty(inputs - 1 - size), row, activity, out, mask_room(world.masks))
+    layers = world.motion, world.reward, world.ending, world.masks.layer
+    outputs, widest = np.max([layer.weights.shape for layer in layers], axis=0)
+    rows, activity, out = (np.ones((height, lanes), np.float32) for height in (3 * inputs - 1, 2 * widest, outputs))
+    observation, action = np.split(rows[2 * inputs :], [size])
+    return Room(rows, observation, action, np.zeros(lanes, np.uint64), np.zeros((4, lanes)), activity, out)
+
+
+def scaled(world: World, observations: np.ndarray) -> np.ndarray:
+    return ((observations - world.scaling[0]) / world.scaling[1]).clip(-1e6, 1e6).astype(np.float32, order="C")
 
 
 def rows_of(world: World, observations: np.ndarray, actions: np.ndarray, following: np.ndarray) -> np.ndarray:
-    """Real steps, laid out as `Room.row`."""
-    before, after = ((part - world.scaling[0]) / world.scaling[1] for part in (observations, following))
-    one = np.ones((len(before), 1))
+    """Real steps, each laid out as a lane of `Room.rows`."""
+    before, after, one = scaled(world, observations), scaled(world, following), np.ones((len(actions), 1))
     parts = one, before, actions, (after - before) / world.changes, np.square(actions), one, after, actions
-    return np.hstack([part.clip(-1e6, 1e6) for part in parts], dtype=np.float32)
+    return np.hstack(parts, dtype=np.float32)
 
 
 @kernel(fastmath=True)
-def step(world: World, room: Room, normal: np.ndarray, uniform: np.ndarray) -> tuple[float, float, float, float]:
-    """Take `room.action` and move `room.observation` on, with a random number of each kind for each value.
+def bar(world: World, room: Room, luck: Luck) -> None:
+    """Draw the mask of `room.observation`. The outputs in `room.action` that it rules out sink below the rest."""
+    if not len(world.masks.layer.weights):
+        return
+    predict(world.masks.layer, room.rows[len(room.rows) - len(world.motion.fields) :], room.activity, room.out)
+    for index in range(len(room.action)):
+        for lane in range(len(room.draws)):
+            drawn = luck.uniform[room.draws[lane], len(room.observation) + index]
+            if room.out[index, lane] > 1 - SURE + (2 * SURE - 1) * drawn:
+                room.action[index, lane] -= 1e6
 
-    Returns the reward if the episode goes on, the chance that it ends, the reward then, and the step's leverage.
-    """
-    observation, action, row, activity, out, _ = room
-    size, inputs, centre, scale = len(observation), len(world.motion.fields), world.scaling[0], world.scaling[1]
-    before, changes, after = row[1:], row[inputs:], row[2 * inputs :]
+
+@kernel(fastmath=True, inline=False)
+def step(world: World, room: Room, luck: Luck) -> None:
+    """Take `room.action`, move `room.observation` on, and fill `room.outcome`."""
+    rows, observation, action, draws, outcome, activity, out = room
+    (size, lanes), inputs = observation.shape, len(world.motion.fields)
+    before, changes, after = rows[1:], rows[inputs:], rows[2 * inputs :]
+    rewards, endings, last_rewards, leverage = outcome[0], outcome[1], outcome[2], outcome[3]
     for index in range(size):
-        before[index] = (observation[index] - centre[index]) / scale[index]
+        for lane in range(lanes):
+            before[index, lane] = observation[index, lane]
     for index in range(len(action)):
-        before[size + index] = after[size + index] = action[index]
-        changes[size + index] = action[index] * action[index]
-    predict(world.motion, row, activity, out)
-    leverage = furthest = 0.0
-    for probe in range(PROBES):
-        leverage += out[size + probe] ** 2
+        copy, squared, given = before[size + index], changes[size + index], action[index]
+        for lane in range(lanes):
+            copy[lane], squared[lane] = given[lane], given[lane] * given[lane]
+    predict(world.motion, rows, activity, out)
+
+    furthest, place = activity[0], activity[1]
+    for lane in range(lanes):
+        furthest[lane] = 1
     for index in range(size):
-        moved = before[index] + world.changes[index] * out[index] + world.noise[index] * normal[index]
-        place = min(max((moved - world.ranges[0, index]) / world.ranges[1, index], -9.0), 9.0)
-        observation[index] = centre[index] + scale[index] * (world.ranges[0, index] + world.ranges[1, index] * place)
-        furthest = max(furthest, abs(place))
-    _draw_discrete(world, observation, uniform)
+        middle, reach = np.float32(world.ranges[0, index]), np.float32(world.ranges[1, index])
+        change, noise, limit = np.float32(world.changes[index]), np.float32(world.noise[index]), np.float32(9) * reach
+        for lane in range(lanes):
+            place[lane] = luck.normal[draws[lane], index]
+        for lane in range(lanes):
+            moved = before[index, lane] + change * out[index, lane] + noise * place[lane] - middle
+            moved = min(max(moved, -limit), limit)
+            observation[index, lane], furthest[lane] = middle + moved, max(furthest[lane], abs(moved) / reach)
+    _draw_discrete(world, observation, luck.uniform, draws)
     for index in range(size):
-        after[index] = (observation[index] - centre[index]) / scale[index]
-        changes[index] = (after[index] - before[index]) / world.changes[index]
-    leverage += 4 * max(furthest - 1, 0.0) ** 2  # a linear law gives no sign of where it stops holding
+        change = np.float32(world.changes[index])
+        for lane in range(lanes):
+            changes[index, lane] = (observation[index, lane] - before[index, lane]) / change
+    for lane in range(lanes):
+        leverage[lane] = 4 * (furthest[lane] - 1) ** 2  # a linear law gives no sign of where it stops holding
     for index in range(world.fence.shape[1]):
-        leverage += _FENCE * max(abs(after[index] - world.fence[0, index]) / world.fence[1, index] - 1, 0.0) ** 2
+        for lane in range(lanes):
+            beyond = abs(after[index, lane] - world.fence[0, index]) / world.fence[1, index] - 1
+            leverage[lane] += _FENCE * max(beyond, 0.0) ** 2
+    for probe in out[size : size + PROBES]:
+        for lane in range(lanes):
+            leverage[lane] += probe[lane] * probe[lane]
 
     usual, unit, lowest, highest, lowest_last, highest_last = world.rewards
-    predict(world.reward, row, activity, out)
-    reward = min(max(usual + unit * out[0], lowest), highest)
-    if not len(world.ending.weights):
-        return reward, 0.0, 0.0, leverage
-    predict(world.ending, row, activity, out)
-    chance = 1 / (1 + math.exp(-min(max(out[0], -30.0), 30.0)))
-    return reward, chance, min(max(float(out[1]), lowest_last), highest_last), leverage
+    predict(world.reward, rows, activity, out)
+    for lane in range(lanes):
+        rewards[lane] = min(max(usual + unit * out[0, lane], lowest), highest)
+    if len(world.ending.weights):
+        predict(world.ending, rows, activity, out)
+        for lane in range(lanes):
+            endings[lane] = 0.5 + 0.5 * tanh(0.5 * out[0, lane])
+            last_rewards[lane] = min(max(out[1, lane], lowest_last), highest_last)
 
 
 @kernel(fastmath=True)
-def _draw_discrete(world: World, observation: np.ndarray, uniform: np.ndarray) -> None:
+def _draw_discrete(world: World, observation: np.ndarray, uniform: np.ndarray, draws: np.ndarray) -> None:
     """Predictions of discrete values are chances. Slight ones are least squares' spill, and are dropped."""
+    centre, scale = world.scaling[0], world.scaling[1]
     for part in range(len(world.one_hot)):
-        chances, total = observation[world.one_hot[part, 0] : world.one_hot[part, 1]], 0.0
-        for index in range(len(chances)):
-            chances[index] = max(chances[index] - 0.03, 1e-9)
-            total += chances[index]
-        left = uniform[world.one_hot[part, 0]] * total
-        for index in range(len(chances)):
-            chances[index], left = 1.0 if 0 <= left < chances[index] else 0.0, left - chances[index]
+        first, last = world.one_hot[part]
+        for lane in range(len(draws)):
+            total = 0.0
+            for index in range(first, last):
+                total += max(centre[index] + scale[index] * observation[index, lane] - 0.03, 1e-9)
+            left = uniform[draws[lane], first] * total
+            for index in range(first, last):
+                chance = max(centre[index] + scale[index] * observation[index, lane] - 0.03, 1e-9)
+                observation[index, lane], left = ((0 <= left < chance) - centre[index]) / scale[index], left - chance
     for index in range(len(observation)):
         if world.switches[index]:
-            observation[index] = 1.0 if observation[index] > 0.05 + 0.9 * uniform[index] else 0.0
+            off, on = -centre[index] / scale[index], (1 - centre[index]) / scale[index]
+            for lane in range(len(draws)):
+                bar = off + (on - off) * (0.05 + 0.9 * uniform[draws[lane], index])
+                observation[index, lane] = on if observation[index, lane] > bar else off

@@ -15,7 +15,7 @@ class Fit(NamedTuple):
     layer: Layer
     precision: np.ndarray  # of the weights: the penalised Gram matrix
     errors: np.ndarray  # (rows, outputs)
-    held_out: float  # the root mean square error on rows that a trial fit did not see
+    held_out: np.ndarray  # each output's mean square error on rows that a trial fit did not see
 
 
 def _penalised(gram: np.ndarray, linear: int, penalty: float) -> np.ndarray:
@@ -66,7 +66,7 @@ def regress(
     for rank in np.unique(best):
         penalised = _penalised(gram, linear, usual * _PENALTIES[rank])
         weights[:, best == rank] = np.linalg.solve(penalised, moments[:, best == rank])
-    errors, held_out = (targets - features @ weights) / root, float(np.sqrt(np.min(losses, axis=0).mean()))
+    errors, held_out = (targets - features @ weights) / root, np.min(losses, axis=0)
     return Fit(layer._replace(weights=weights.T.copy()), _penalised(gram, linear, usual), errors, held_out)
 
 
