@@ -1,5 +1,6 @@
 """The work that a network does for each sample, counted as NeuroBench does."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -54,8 +55,8 @@ def cost_of(network: Any, inputs: Tensor, ticks: int) -> Cost:
     if not len(inputs):
         return Cost.of_spikes(inputs.new_zeros(0))
     count: Any = {PublishedNetwork: _of_graph, SeriesNetwork: _of_lines}.get(type(network), _of_maps)
-    size = 1 + CHUNK_VALUES // (inputs[0].numel() + network.neurons * inputs.shape[1])
-    return Cost.joined([count(network, part, ticks) for part in inputs.split(size)])
+    held = inputs[0].numel() + network.neurons * inputs.shape[1] + sum(map(math.prod, network.state_shapes))
+    return Cost.joined([count(network, part, ticks) for part in inputs.split(1 + CHUNK_VALUES // held)])
 
 
 def _spikes(network: Any, inputs: Tensor, ticks: int) -> tuple[Tensor, Tensor]:
