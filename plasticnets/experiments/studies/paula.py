@@ -217,7 +217,7 @@ def variance(options: Study) -> Declared:
 
 def grey(options: Study) -> Declared:
     """The article gives no layers. These are `paper-conv`'s, thinned to 600 neurons on 32×32 pixels."""
-    task = _redrawn(_task(options, 20_000, 10_000, 6, "cifar10"), lambda x: x.mean(1, np.float32, keepdims=True))
+    task = _redrawn(_task(options, 10_000, 10_000, 6, "cifar10"), lambda x: x.mean(1, np.float32, keepdims=True))
     network = {"preset": "paper-conv", "layers": (Conv(2, 4, 2), Conv(3, 4, 2, 0.8), Dense(42, 0.25))}
     conditions = [
         _classifying("600 neurons", task, network, "frozen", "about 50"),
