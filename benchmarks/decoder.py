@@ -18,7 +18,7 @@ class UsualLoop(SpikingDecoder):
         self.neurons = torch.nn.ModuleList(snntorch.Leaky(self.beta) for _ in self.hidden)
 
     def forward(self, features):
-        features = self._standardised(features)
+        features = self.standardised(features)
         membranes, readouts = [features.new_zeros(len(features), width) for width in self.hidden], []
         for signal in features.unbind(1) if features.ndim == 3 else [features] * self.ticks:
             for index, neuron in enumerate(self.neurons):

@@ -125,7 +125,7 @@ def test_it_standardises_features_of_any_scale():
     decoder = SpikingDecoder(4, 2, hidden=[2])
     for batch in x.split(50):
         decoder(batch)
-    standard = decoder.eval()._standardised(x)
+    standard = decoder.eval().standardised(x)
     assert standard.mean().abs() < 0.05 and standard.std(0).norm() == pytest.approx(3.5, abs=0.1)
 
 
@@ -215,3 +215,15 @@ def test_a_loaded_state_decides_calibration_and_beta():
     decoder.load_state_dict(SpikingDecoder(4, 2, hidden=[2], beta=0.5).state_dict())
     decoder(torch.randn(3000, 4) + 7)
     assert decoder.scaling[0].mean() == pytest.approx(7, abs=0.1) and decoder.state()["settings"]["beta"] == 0.5
+
+
+def test_the_leading_directions_of_wide_features_are_damped_and_older_weights_keep_their_answers():
+    x = torch.randn(600, 2) @ torch.randn(2, 1100) + torch.randn(600, 1100)
+    decoder = SpikingDecoder(1100, hidden=[4])
+    for batch in x.split(100):
+        decoder(batch)
+    signal = decoder.eval().standardised(x)
+    variances = torch.linalg.svdvals(signal) ** 2 / len(x)
+    assert variances[0] < 0.02 * variances.sum() and variances.sum() == pytest.approx(3.5**2, rel=0.1)
+    decoder.load_state_dict({name: value for name, value in decoder.state_dict().items() if name != "leading"})
+    torch.testing.assert_close(decoder.standardised(x), (x - decoder.scaling[0]) * decoder.scaling[1])

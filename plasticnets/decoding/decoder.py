@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from plasticnets import checkpoint, checks
+from plasticnets.decoding import damping
 from plasticnets.decoding.leaky import Spike, fire, is_stock
 from plasticnets.decoding.onednn import linear
 from plasticnets.tensors import arrays_of, as_float, as_tensor, check_values, load_arrays
@@ -29,14 +30,15 @@ class DecoderState(NamedTuple):
 class SpikingDecoder(nn.Module):
     """Logits from features (batch, in_features), shown for `ticks` ticks, or a sequence (batch, ticks, in_features).
 
-    It centres and scales its input as it found it in its first training samples. The published decoder is
-    `hidden=(512, 512, 512), dropout=0`.
+    It centres and scales its input as it found it in its first training samples, and damps the leading directions of a
+    wide one. The published decoder is `hidden=(512, 512, 512), dropout=0`.
     """
 
     _version = 2
     moments: Tensor
     samples_seen: Tensor
     scaling: Tensor
+    leading: Tensor
 
     def __init__(
         self,
@@ -68,6 +70,7 @@ class SpikingDecoder(nn.Module):
         self.register_buffer("moments", torch.zeros(2, self.in_features))
         self.register_buffer("samples_seen", torch.zeros(()))  # a float, which weight averaging does not truncate
         self.register_buffer("scaling", torch.stack([torch.zeros(self.in_features), torch.ones(self.in_features)]))
+        self.register_buffer("leading", damping.unknown(self.in_features))
         self._calibrated = False  # spares a look at `samples_seen`, which would wait for a GPU
 
     @property
@@ -83,6 +86,9 @@ class SpikingDecoder(nn.Module):
             self.in_features = first.in_features = width
             for held in (first.weight, self.moments, self.scaling):
                 held.data = held.new_zeros(len(held), width)
+            self.leading = damping.unknown(width).to(self.leading)
+        if prefix + "moments" in state_dict:
+            state_dict.setdefault(prefix + "leading", torch.zeros_like(self.leading))  # older formats damp nothing
         super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -107,7 +113,7 @@ class SpikingDecoder(nn.Module):
 
     def _spans(self, features: Tensor, membranes: Tensor | None) -> Iterator[tuple[Tensor, list[Tensor]]]:
         """The last hidden layer's spikes and all membranes, span by span. In a span each layer is one product."""
-        signal = self._standardised(features)
+        signal = self.standardised(features)
         if membranes is None:
             membranes = signal.new_zeros(len(signal), sum(self.hidden))
         elif membranes.shape != (len(signal), sum(self.hidden)):
@@ -121,7 +127,7 @@ class SpikingDecoder(nn.Module):
                 span, each[index] = fire(self.neuron, linear(self.layers[index], span), ticks, membrane)
             yield span, each
 
-    def _standardised(self, features: Tensor) -> Tensor:
+    def standardised(self, features: Tensor) -> Tensor:
         features, width = as_tensor("features", features), self.in_features
         if features.ndim not in (2, 3) or features.shape[-1] != width or 0 in features.shape[1:]:
             raise ValueError(
@@ -131,8 +137,9 @@ class SpikingDecoder(nn.Module):
             check_values("features", as_float(features))
         learning = self.training and torch.is_grad_enabled() and not self._calibrated
         if learning and any(weight.requires_grad for weight in self.layers[0].parameters()):
-            self._calibrate(features)
+            self.calibrate(features)
         signal = torch.addcmul(-self.scaling[0] * self.scaling[1], features.to(self.scaling.dtype), self.scaling[1])
+        signal = damping.damped(signal, self.leading)
         if not (self.training and self.dropout):
             return signal
         # One random byte a feature, the same at every tick: torch's dropout would add a quarter to a training step.
@@ -142,7 +149,7 @@ class SpikingDecoder(nn.Module):
         return signal.mul_(mask if signal.ndim == 2 else mask[:, None])
 
     @torch.no_grad()
-    def _calibrate(self, features: Tensor) -> None:
+    def calibrate(self, features: Tensor) -> None:
         self._calibrated = bool(self.samples_seen >= _CALIBRATION_SAMPLES)
         if self._calibrated or not len(features):
             return
@@ -155,7 +162,11 @@ class SpikingDecoder(nn.Module):
         spread = variance.sqrt().where(variance > 1e-10 * self.moments[0] ** 2, 0)
         if spread.any():
             gains = 1 / (spread + 2 * spread.square().mean().sqrt())
-            self.scaling = torch.stack([self.moments[0], gains * _INPUT_NORM / (gains * spread).norm()])
+            gains /= (gains * spread).norm()
+            if len(self.leading):
+                self.leading = damping.updated(self.leading, (features.flatten(0, -2) - self.moments[0]) * gains, share)
+            gains *= _INPUT_NORM / damping.variance_left(self.leading).sqrt()
+            self.scaling = torch.stack([self.moments[0], gains])
 
     def state(self) -> dict[str, Any]:
         """What `save` writes and `restore` reads."""

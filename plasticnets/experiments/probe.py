@@ -7,22 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_RATE, _DECAY = 3e-3, 0.05  # chosen on held-out images
+from plasticnets.decoding.decoder import SpikingDecoder
+
+_RATE, _DECAY = 0.012, 0.05  # chosen on held-out images
 
 
 class LinearProbe(lightning.Callback):
     def __init__(self, sample: Tensor, classes: int, steps: int) -> None:
-        """`sample` has features from which to take their scale."""
-        spread, self.centre = torch.std_mean(sample.float(), 0, correction=0)
-        self.gains = 1 / (spread + spread.mean() + 1e-12) / len(spread) ** 0.25
-        self.weights = nn.Parameter(spread.new_zeros(len(spread), classes))
-        self.bias = nn.Parameter(spread.new_zeros(classes))
+        """`sample` has features from which to take their scale, as the decoder does."""
+        self.scaler = SpikingDecoder(sample.shape[1], hidden=(1,), seed=0).to(sample.device).eval()
+        self.scaler.calibrate(sample)
+        self.weights = nn.Parameter(torch.zeros(sample.shape[1], classes, device=sample.device))
+        self.bias = nn.Parameter(torch.zeros(classes, device=sample.device))
         self.optimiser = torch.optim.AdamW([self.weights, self.bias], weight_decay=_DECAY)
         self.schedule = torch.optim.lr_scheduler.OneCycleLR(self.optimiser, _RATE, steps + 1, cycle_momentum=False)
 
     def logits(self, features: Tensor) -> Tensor:
-        weights = self.weights * self.gains[:, None]
-        return features.float() @ weights + (self.bias - self.centre @ weights)
+        return torch.cat([self.scaler.standardised(part) @ self.weights for part in features.split(512)]) + self.bias
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
         functional.cross_entropy(self.logits(batch[0]), batch[1]).backward()

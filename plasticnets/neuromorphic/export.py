@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from plasticnets.decoding.damping import damped
 from plasticnets.decoding.decoder import SpikingDecoder
 from plasticnets.neuromorphic.parts import highest_level, parts_of
 from plasticnets.paula.competitive.currents import sensed
@@ -112,7 +113,7 @@ def _decoder(decoder: SpikingDecoder) -> Any:
     layers: Any = decoder.layers
     (centre, gain), leak, nodes, loops = decoder.scaling.float(), max(1 - decoder.beta, _LEAST_LEAK), {}, []
     for number, layer in enumerate(layers, 1):
-        weight = layer.weight.float() * (gain if number == 1 else 1)
+        weight = damped(layer.weight.float(), decoder.leading.float()) * gain if number == 1 else layer.weight.float()
         bias = layer.bias - (weight @ centre if number == 1 else 0)
         nodes[f"weights_{number}"] = nir.Affine(_array(weight), _array(bias))
         if number < len(layers):
