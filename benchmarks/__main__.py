@@ -17,6 +17,7 @@ SECTIONS = (
     "decoder",
     "series",
     "vectors",
+    "export",
     "sapin",
     "latency",
     "tank",
@@ -30,7 +31,7 @@ SECTIONS = (
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of {', '.join(SECTIONS)}")
 parser.add_argument("--threads", type=int, default=1)
-parser.add_argument("--data", default="data", help="torchvision's folder, for cost and vectors")
+parser.add_argument("--data", default="data", help="torchvision's folder, for cost, vectors and export")
 parser.add_argument("--brian-python", help="a Python with Brian2, which needs an older NumPy than this project")
 options = parser.parse_args()
 if set(options.sections) - set(SECTIONS):

@@ -30,6 +30,8 @@ def code_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs_and_does_what_it_says(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.name == "neuromorphic.md":
+        pytest.importorskip("nir")
     names = {"__name__": "page"}
     exec(compile(code_of(page), page.name, "exec"), names)
     for name, least in PROMISED.get(page.name, {}).items():
