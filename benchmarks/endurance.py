@@ -74,14 +74,14 @@ def outcome(call, *arguments):
     return "accepted"
 
 
-def use(kind, path):
+def use(kind, path, inputs):
     model = MODELS[kind].load(path)
     if isinstance(model, SAPIN):
         for step in range(3):
             model.act(model.observation_space.sample())
             model.observe(model.observation_space.sample(), 1.0, step == 2, False)
     else:
-        model(torch.rand(2, *([model.in_features] if isinstance(model, SpikingDecoder) else [1, 8, 8])))
+        model(torch.from_numpy(inputs))
 
 
 def spoil(node, rng):
@@ -100,13 +100,14 @@ def damaged_files(folder, rng):
     for attempt in range(1000):
         source = FIXTURES[attempt % len(FIXTURES)]
         kind, content = checkpoint.kind_of(source), np.fromfile(source, np.uint8)
+        inputs = np.load(source.with_suffix(".npz"))["inputs"]
         content[rng.integers(len(content), size=rng.integers(1, 4))] ^= rng.integers(1, 256, dtype=np.uint8)
         content[: rng.integers(len(content)) if attempt % 3 == 0 else None].tofile(path)
-        raw[outcome(use, kind, path)] += 1
+        raw[outcome(use, kind, path, inputs)] += 1
         tree = checkpoint.load(source, kind, lambda tree: tree)
         spoil(tree, rng)
         checkpoint.save(path, kind, tree)
-        resealed[outcome(use, kind, path)] += 1
+        resealed[outcome(use, kind, path, inputs)] += 1
     print("1,000 files with damaged bytes:", dict(raw))
     print("1,000 files with one value changed and a checksum to match:", dict(resealed))
 

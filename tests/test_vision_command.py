@@ -85,3 +85,20 @@ def test_ridge_regression_reads_the_features(arrays, tmp_path):
     assert main(command.split()) == 0 and main([*command.split(), "--flips"]) == 1
     [found] = [json.loads(path.read_text()) for path in tmp_path.glob("*/results.json")]
     assert found["vision"]["conditions"]["paula"]["estimates"]["accuracy %"]["value"] == 100
+
+
+@given(st.data())
+def test_a_damaged_npz_file_is_read_or_refused(tmp_path_factory, drawn):
+    path, x = tmp_path_factory.getbasetemp() / "damaged.npz", np.arange(64).reshape(4, 4, 4)
+    drawn.draw(st.sampled_from([np.savez, np.savez_compressed]))(
+        path, x_train=x, x_test=x, y_train=x[0, 0], y_test=x[0, 0]
+    )
+    content = np.fromfile(path, np.uint8)
+    content[drawn.draw(st.lists(st.integers(0, len(content) - 1), min_size=1, max_size=3))] = drawn.draw(
+        st.integers(0, 255)
+    )
+    content.tofile(path)
+    try:
+        assert (data.load(str(path)).train_images[:, 0] == x).all()
+    except ValueError as error:
+        assert "damaged.npz" in str(error)

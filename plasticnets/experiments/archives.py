@@ -12,7 +12,7 @@ def read_npz(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     try:
         with np.load(path) as file:
             arrays = {name.lower(): file[name] for name in file}
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is not an .npz file of plain arrays: {error}") from error
     if missing := {"x_train", "y_train", "x_test", "y_test"} - arrays.keys():
         raise ValueError(f"{path} lacks {', '.join(sorted(missing))}")
