@@ -41,4 +41,7 @@ def barred_by(actions: Actions, masks: list[Any] | None) -> np.ndarray | None:
     """What the lanes' masks forbid. An entry of that name means nothing to Box actions."""
     if not masks or not len(actions.runs) or all(mask is None for mask in masks):
         return None
-    return np.concatenate([actions.barred(np.ones(actions.size) if mask is None else mask, 1) for mask in masks])
+    try:
+        return np.concatenate([actions.barred(np.ones(actions.size) if mask is None else mask, 1) for mask in masks])
+    except ValueError as error:
+        raise ValueError(f"bad mask from the environment, which use_masking=False ignores: {error}") from None

@@ -47,7 +47,7 @@ class Driver:
     def masks(self) -> list[Any] | None:
         """For `observation`, each lane's action mask or None: from `action_masks()`, or else from the info."""
         if self.single and not self._has_masks:
-            return [self._info["action_mask"]] if "action_mask" in self._info else None
+            return [self._info["action_mask"]] if self._info and "action_mask" in self._info else None
         masks = asked(self.env, self.sb3) if self._has_masks else announced(self._info, self.count)
         return masks and [None if lane in self._resetting else mask for lane, mask in enumerate(masks)]
 
