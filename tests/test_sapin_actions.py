@@ -100,10 +100,10 @@ def test_a_bad_mask_is_refused(mask, cause):
 @pytest.mark.parametrize("space", [spaces.MultiBinary(3), spaces.MultiDiscrete([3, 2, 4])], ids=str)
 def test_it_learns_each_of_several_choices(space):
     agent, rng = (
-        SAPIN(observation_space=spaces.MultiBinary(3), action_space=space, seed=0, imagination=500),
+        SAPIN(observation_space=spaces.MultiBinary(3), action_space=space, seed=0),
         np.random.default_rng(0),
     )
-    for cue in rng.integers(2, size=(700, 3)):
+    for cue in rng.integers(2, size=(800, 3)):
         agent.observe(cue, float((agent.act(cue) == cue).sum()), False, True)
     cues = np.array([[0, 1, 0], [1, 0, 1], [1, 1, 0]])
     assert np.array_equal(agent.predict(cues)[0], cues)
