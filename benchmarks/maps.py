@@ -75,9 +75,9 @@ def main(_):
         compare(f"default, an image of {shape}", contenders | {f"torch, {mode}": entry})
 
     films = pictures((1, 28, 28), 16 * 40).unflatten(0, (16, 40))
-    extractor = PAULA().fit(films)
+    extractor = PAULA(layers=[]).fit(films)
     contenders = {"forward": (partial(extractor, films), len(films))}
     for name, make in peers.neurons().items():
         mode, entry = at_best(partial(ticking, make, extractor), films, (1, 4))
         contenders[f"{name}, {mode}"] = entry
-    compare("default, 40 frames of 28x28, each ticked", contenders)
+    compare("a single layer, 40 frames of 28x28, each ticked", contenders)

@@ -1,4 +1,4 @@
-"""PAULA against its own torch tick and against other spiking libraries."""
+"""The published networks against their own torch tick and against other spiking libraries."""
 
 from functools import partial
 
@@ -38,14 +38,6 @@ def main(_):
         contenders[f"torch tick, torch.compile, batch {batch}"] = partial(compiled, images[:batch]), batch
         compare(f"{preset}, an image", contenders)
         one_at_a_time(preset, fused, eager, images[:1])
-
-    fused, eager = PAULA().fit(images), PAULA(driver="torch").fit(images)
-    contenders = {"forward": (partial(fused, images[:256]), 256)}
-    for name, make in libraries.items():
-        mode, entry = at_best(partial(peers.maps, make, fused), images, (1, 4))
-        contenders[f"{name}, {mode}"] = entry
-    compare("default, an image", contenders)
-    one_at_a_time("default", fused, eager, images[:1])
 
 
 def one_at_a_time(preset, fused, eager, image):

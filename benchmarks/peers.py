@@ -63,25 +63,3 @@ def dense(make, compiled):
         return state[2]
 
     return forward
-
-
-def maps(make, extractor, compiled):
-    """The default preset's convolution, inhibition and pooling around the library's neuron, for 40 ticks."""
-    step, filters = make(0.9), extractor.filters
-
-    def tick(current, state, counts):
-        spikes, state = step(current, state)
-        return state, counts + spikes
-
-    later = torch.compile(tick, dynamic=False) if compiled else tick
-
-    @torch.no_grad()
-    def forward(images):
-        current = torch.nn.functional.conv2d(images, filters, padding="same")
-        current = current - 2 * current.relu().mean(1, keepdim=True)
-        state = tick(current, None, 0)
-        for _ in range(39):
-            state = later(current, *state)
-        return torch.nn.functional.adaptive_avg_pool2d(state[1], 6).sqrt()
-
-    return forward

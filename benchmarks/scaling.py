@@ -71,5 +71,5 @@ def limits(images):
         # Counted from the equations: about 25 operations for an active synapse, and 45 for a neuron.
         work = 25 * float(lit + heard) + 45 * 50 * len(x) * network.neurons
         print(f"  {preset}: {giga_a_second(work, partial(network, x))} GFLOP/s")
-    on_noise = partial(PAULA().fit(images), torch.rand(64, 1, 28, 28))
-    print(f"  default, on noise: {giga_a_second(64 * 784 * 64 * (2 * 25 + 10), on_noise)} GFLOP/s")
+    on_noise = partial(PAULA(layers=[]).fit(images), torch.rand(64, 1, 28, 28))
+    print(f"  a single layer, on noise: {giga_a_second(64 * 784 * 64 * (2 * 25 + 10), on_noise)} GFLOP/s")

@@ -18,7 +18,7 @@ from plasticnets.paula.drivers import Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.values import exact
 
-_DEFAULT_NEURONS = 6144  # as many as take MiniRocket's time; more add little accuracy
+_DEFAULT_NEURONS = 5120  # as many as fit into MiniRocket's time; more add little accuracy
 _FEWEST_BRANCHES = 4  # one of each kind
 
 
