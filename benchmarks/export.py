@@ -33,7 +33,7 @@ def simulate(graph, importer, name, inputs):
 
 
 def check(title, shape, train, labels, test, test_labels, importers):
-    extractor = PAULA(shape).fit(train)
+    extractor = PAULA(shape, layers=[] if shape[0] == 1 else None).fit(train)
     model = nn.Sequential(extractor, SpikingDecoder(extractor.out_features, int(labels.max()) + 1, seed=0))
     training.train(model[1], training.Batches(extractor(train), labels), 5)
     own = training.logits_of(model, test)

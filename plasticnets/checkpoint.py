@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type FilePath = str | os.PathLike[str]
 

@@ -59,7 +59,7 @@ def test_the_decoder_gives_the_same_logits_elsewhere(importer, shape, beta, tmp_
 @pytest.mark.parametrize("importer", [snntorch_import, norse_import])
 @pytest.mark.parametrize(
     ("shape", "settings"),
-    [((1, 28, 28), {"maps": 8}), ((784,), {"maps": 32}), ((28, 28), {"layers": [Maps(8, 5, 2), Maps(16, 3)]})],
+    [((1, 28, 28), {"maps": 27}), ((784,), {"maps": 32}), ((28, 28), {"layers": [Maps(8, 5, 2), Maps(16, 3)]})],
 )
 def test_a_classifier_gives_the_same_logits_elsewhere(importer, shape, settings, digits, tmp_path):
     x = digits[:12].reshape(-1, *shape)

@@ -75,7 +75,7 @@ class PAULA(nn.Module):
         layers: From `plasticnets.paula.layers`. For the default preset a list of Maps: None chooses them for the
             input, and [] is the single layer that the next three describe. For paper-*, of Partition, Dense and Conv.
         maps: Default preset. The number of filters; None is 64 for images and 512 for vectors. On series it is
-            the number of neurons, rounded up to a multiple of 128 and at least 512; None is 6,144.
+            the number of neurons, rounded up to a multiple of 128 and at least 512; None is 5,120.
         kernel_size: Default preset. The side of a patch.
         pooled_size: Default preset. The side of the grid of pools.
         inhibition: Default preset. The multiple of the mean positive current that each neuron loses.

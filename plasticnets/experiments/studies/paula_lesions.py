@@ -76,7 +76,7 @@ def _carried_state(lessons: Lessons, seed: int) -> Callable[[Tensor], Tensor]:
 
 
 def _partial_fit(lessons: Lessons, seed: int) -> Callable[[Tensor], Tensor]:
-    extractor = PAULA(lessons[0][0].shape[1:], seed=seed)
+    extractor = PAULA(lessons[0][0].shape[1:], seed=seed, layers=[])
     for images, _ in lessons:
         extractor.partial_fit(images)
     return extractor
