@@ -11,7 +11,7 @@ from benchmarks.paula import at_best
 from benchmarks.timing import compare
 from plasticnets import PAULA
 from plasticnets.experiments.favourites import scattered_shapes
-from plasticnets.paula.competitive.currents import levels_of
+from plasticnets.paula.competitive.currents import STEPS_A_THRESHOLD, levels_of
 from plasticnets.paula.competitive.pooling import pooled
 
 
@@ -21,14 +21,18 @@ def pictures(shape, count):
     return torch.from_numpy(scattered_shapes(shape, count, rng) + 0.1 * rng.random((count, *shape), np.float32))
 
 
-def same_layers(extractor):
+def looked_up(layer, levels):
+    return layer.counts[levels.int()]
+
+
+def same_layers(extractor, count=looked_up):
     """Its arithmetic as plain torch, with the same table in place of the ticks."""
     layers = [(layer, layer.bank(layer.tensors)) for layer in extractor.network.layers]
 
     def forward(x):
         features = []
         for layer, bank in layers:
-            counts = pooled(bank.row_pools, bank.column_pools, layer.counts[levels_of(bank, x).int()])
+            counts = pooled(bank.row_pools, bank.column_pools, count(layer, levels_of(bank, x)))
             if layer.plan.read_pools:
                 maps = counts.unflatten(1, layer.plan.pooled_shape)
                 x = (maps.sqrt() @ layer.axes).movedim(3, 1)
@@ -37,6 +41,26 @@ def same_layers(extractor):
         return torch.cat(features, 1)
 
     return forward
+
+
+def ticked(make, extractor, compiled):
+    """The same layers around the library's neuron, which has no table."""
+    step = make(0.9)
+
+    def tick(current, state, counts):
+        spikes, state = step(current, state)
+        return state, counts + spikes
+
+    later = torch.compile(tick, dynamic=False) if compiled else tick
+
+    def count(layer, levels):
+        current = levels.contiguous() / STEPS_A_THRESHOLD
+        state = tick(current, None, 0)
+        for _ in range(layer.plan.span - 1):
+            state = later(current, *state)
+        return state[1]
+
+    return same_layers(extractor, count)
 
 
 def ticking(make, extractor, compiled):

@@ -43,9 +43,10 @@ def neurons():
     return libraries
 
 
-def dense(make, compiled):
+def dense(make, compiled, device="cpu"):
     """784 inputs, 100 and 44 neurons, 50 ticks. The first layer's current is computed once."""
-    first, second, weights = make(0.95), make(0.95), (torch.rand(784, 100) / 50, torch.rand(100, 44))
+    first, second = make(0.95), make(0.95)
+    weights = torch.rand(784, 100, device=device) / 50, torch.rand(100, 44, device=device)
 
     def tick(current, lower, upper, counts):
         below, lower = first(current, lower)

@@ -35,6 +35,7 @@ def test_demo(tmp_path, capsys, monkeypatch):
     assert set(EventAccumulator(str(folder / "vision/paula/seed-0")).Reload().Tags()["images"]) == {
         "pictures/confusion",
         "pictures/filters",
+        "pictures/layer-2",
     }
 
 

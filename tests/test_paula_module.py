@@ -106,7 +106,7 @@ def test_ctrl_c_stops_a_long_call_and_leaves_it_usable(either, digits, interrupt
 def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
     """No graph break means no look at a value, and so no wait for a GPU."""
     monkeypatch.setattr(
-        "plasticnets.paula.drivers.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
+        "plasticnets.paula.ticking.compiled", lambda tick: torch.compile(tick, fullgraph=True, backend="eager")
     )
     compiled = like(either, seed=1, driver="compiled").fit(digits[:20])
     assert (compiled.run(digits[:2], 20).spikes != either.run(digits[:2], 20).spikes).float().mean() < 1e-4
@@ -122,6 +122,31 @@ def test_on_a_gpu(extractor, digits):
     assert (extractor.run(x.cuda()).spikes.cpu() != spikes).float().mean() < 1e-3
     assert (decoder.cuda()(features.cuda()).cpu() - logits).abs().mean() < 1e-2
     assert torch.equal(extractor.cpu()(x), features)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [((3,), {"maps": 512}), ((1, 16, 16), {}), ((40,), {"preset": "paper-neuron"})],
+    ids=["series", "stack", "published"],
+)
+def test_a_stream_on_a_gpu_follows_the_cpu_in_flat_memory(shape, settings):
+    x = torch.rand(4, 48, *shape)
+    expected = PAULA(shape, seed=0, **settings).fit(x).run(x, record=("spikes", "features"))
+    network, x = PAULA(shape, seed=0, **settings).cuda().fit(x.cuda()), x.cuda()
+    first = network.run(x[:, :25])
+    kept = [part.clone() for part in first.state]
+    rest = network.run(x[:, 25:], state=first.state, record=("spikes", "features"))
+    torch.testing.assert_close(list(first.state), kept)
+    assert rest.spikes.any()
+    assert (rest.spikes.cpu() != expected.spikes[:, 25:]).float().mean() < 0.1 * expected.spikes.mean()
+    assert (rest.features.cpu() - expected.features[:, 25:]).abs().mean() < 0.1 * expected.features.abs().mean()
+    reserved = []
+    for _ in range(20):
+        network(x)
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[4]
+    assert network(x[:0]).shape == (0, network.out_features)
 
 
 def _features_in_worker(extractors, images):
