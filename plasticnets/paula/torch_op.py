@@ -23,7 +23,7 @@ def description_of(blueprint: Blueprint, network: Network) -> Tensor:
         return torch.frombuffer(bytearray(text + b" " * (-len(text) % _PAGE)), dtype=torch.uint8).clone()
 
 
-@torch.library.custom_op("plasticnets::features", mutates_args=(), tags=torch.Tag.cudagraph_unsafe)
+@torch.library.custom_op("plasticnets::features", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def features(x: Tensor, buffers: list[Tensor], description: Tensor, ticks: int, width: int, each_tick: bool) -> Tensor:
     """What the PAULA with this description and these buffers gives. An exported program needs nothing else."""
     text = description.numpy(force=True).tobytes()
