@@ -29,7 +29,7 @@ class Scan(NamedTuple):
 
     padded: Any  # (channels, height, width), standardised
     pixels: Any  # the same, flattened
-    words: Any  # the same in a deep layer, four channels to a word
+    words: Any  # the same in a deep layer, several channels to a word
     offsets: Any  # (patch size,): from a place to each pixel of its patch
     blocks: Any  # the filters
     per_unit: Any  # what the weights of a deep layer were multiplied by to fill a byte
@@ -101,17 +101,15 @@ def look(bank: Bank, image: np.ndarray, scan: Scan) -> None:
     if bank.deep:
         for at in range(len(pixels)):
             pixels[at] = in_bytes(pixels[at], real(1 / BYTE_UNIT))
-        for first in range(0, len(scan.words), area):
-            at = first * BYTES_A_WORD
-            planes = pixels[at:], pixels[at + area :], pixels[at + 2 * area :], pixels[at + 3 * area :]
-            pack(planes, scan.words[first : first + area])
+        for word in range(len(scan.padded) // BYTES_A_WORD):
+            planes = scan.padded[word * BYTES_A_WORD : (word + 1) * BYTES_A_WORD].reshape(BYTES_A_WORD, area)
+            pack(planes, scan.words[word * area : (word + 1) * area])
     sums, squares, gains = scan.survey[SUM], scan.survey[MEAN_SQUARE], scan.survey[GAIN]
     sums[:] = squares[:] = 0
-    for offset in scan.offsets:
-        shifted = pixels[offset:]
-        for place in range(len(sums)):
-            sums[place] += shifted[place]
-            squares[place] += shifted[place] * shifted[place]
+    pitch = scan.padded.shape[2]
+    length = len(sums) if bank.stride == 1 else pitch  # a stride leaves rows out
+    for first in range(0, len(sums), length * bank.stride):
+        _survey(pixels[first:], scan.offsets, sums[first : first + length], squares[first : first + length])
     taps = real(len(scan.offsets))
     for place in range(len(sums)):
         squares[place] /= taps
@@ -119,6 +117,15 @@ def look(bank: Bank, image: np.ndarray, scan: Scan) -> None:
             gains[place] = byte_gain(squares[place], scan.per_unit)
         else:
             gains[place] = contrast_gain(sums[place] / taps, squares[place], bank.kernel_size > 1)
+
+
+@kernel()
+def _survey(pixels: np.ndarray, offsets: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    for offset in offsets:
+        shifted = pixels[offset:]
+        for place in range(len(sums)):
+            sums[place] += shifted[place]
+            squares[place] += shifted[place] * shifted[place]
 
 
 @kernel()

@@ -10,7 +10,6 @@ from plasticnets.paula.competitive.currents import BRIGHTNESS_MAPS
 from plasticnets.paula.competitive.layer import Leading
 from plasticnets.paula.layers import MAX_KERNEL_SIZE, Maps
 from plasticnets.paula.settings import DefaultSettings
-from plasticnets.paula.simd.products import BYTES_A_WORD
 
 MAX_PATCH_SIZE = 4096
 MOST_FEATURES = 19_999
@@ -20,6 +19,7 @@ _SMALL = 1024  # values in an image, up to which narrower layers do
 _WIDEST_GRID, _LAST_GRID = 64, 16  # a side: strides keep the first layer within it, and depth the last
 _SHRINK = 2.3  # of a side, from a layer to the next
 _COMPONENTS = 64  # of the maps below, that a deeper layer listens to
+_PACKED = 4  # of them fill a word of any processor
 _POOLS, _LOWER_POOLS = 4, 6  # the most a side, for the features of the last layer and of the others
 
 
@@ -93,7 +93,7 @@ def plans_for(settings: DefaultSettings, shape: tuple[int, ...]) -> list[Plan]:
             checks.integer("the number of maps below another layer", layer.maps, 1, MAX_PATCH_SIZE)
             *sides, depth = plan.pooled_shape
             most = min(_COMPONENTS, depth, MAX_PATCH_SIZE // layers[index + 1].kernel_size ** 2)
-            image_shape = most // BYTES_A_WORD * BYTES_A_WORD, *sides
+            image_shape = most // _PACKED * _PACKED, *sides
         else:
             room = MOST_FEATURES - sum(each.features for each in plans)
             side = layer.pooled_size or _side_within(room, layer.maps + BRIGHTNESS_MAPS, _POOLS)

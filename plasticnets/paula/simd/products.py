@@ -1,6 +1,6 @@
 """Weighted sums of patches, in registers. Each sum runs in the order of its taps, whatever the batch.
 
-Values are float32, or signed bytes that come four to an int32, which processors multiply up to four times as fast.
+Values are float32, or signed bytes that come two or four to an int32, which processors multiply that much faster.
 """
 
 from typing import Any
@@ -19,25 +19,21 @@ _FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
 _PLACES, _VECTORS = tuple(range(4)), 4 if "+avx512f" in _FEATURES else 1
 _TILE, _BLOCK = len(_PLACES) * _VECTORS, _VECTORS * WIDTH
 _WORDS, _HALVES = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
-BYTES_A_WORD = 4
+BYTES_A_WORD = 4 if "+avx512vnni" in _FEATURES else 2
+_BITS = 32 // BYTES_A_WORD
 
 
 def _add_byte_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    if "+avx512vnni" in _FEATURES:
+    if BYTES_A_WORD == 4:
         unsigned, signed = (builder.bitcast(each, ir.VectorType(ir.IntType(8), 64)) for each in (unsigned, signed))
         signature = ir.FunctionType(_WORDS, [_WORDS, unsigned.type, signed.type])
         instruction = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.vpdpbusd.512")
         return builder.call(instruction, [sums, unsigned, signed])
     # LLVM knows this pattern as the processor's multiply-add of 16-bit pairs.
-    unsigned, signed = (builder.bitcast(each, _HALVES) for each in (unsigned, signed))
     wide = ir.VectorType(ir.IntType(32), 2 * WIDTH)
-    for shift in (_HALVES(0), _HALVES(8)):
-        left = builder.lshr(builder.shl(unsigned, shift), _HALVES(8))
-        right = builder.ashr(builder.shl(signed, shift), _HALVES(8))
-        products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-        halves = [builder.shuffle_vector(products, products, _WORDS([*range(odd, 2 * WIDTH, 2)])) for odd in (0, 1)]
-        sums = builder.add(sums, builder.add(*halves))
-    return sums
+    products = builder.mul(*[builder.sext(builder.bitcast(each, _HALVES), wide) for each in (unsigned, signed)])
+    halves = [builder.shuffle_vector(products, products, _WORDS([*range(odd, 2 * WIDTH, 2)])) for odd in (0, 1)]
+    return builder.add(sums, builder.add(*halves))
 
 
 @intrinsic
@@ -67,16 +63,13 @@ def settled(_: Any, sums: Any, values: Any) -> Any:
 
 
 @kernel()
-def pack(rows: Any, words: np.ndarray) -> None:
-    """Four `rows` of whole numbers as the bytes of `words`."""
-    a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+def pack(rows: np.ndarray, words: np.ndarray) -> None:
+    """Whole numbers, (BYTES_A_WORD, words), as the parts of `words`."""
     for at in range(len(words)):
-        words[at] = _byte(a[at]) | _byte(b[at]) << 8 | _byte(c[at]) << 16 | _byte(d[at]) << 24
-
-
-@kernel()
-def _byte(value: float) -> Any:
-    return np.int32(value) & 255
+        word = 0
+        for part in range(BYTES_A_WORD):
+            word |= (np.int32(rows[part, at]) & (1 << _BITS) - 1) << part * _BITS
+        words[at] = word
 
 
 @kernel(allocates=True)
