@@ -64,22 +64,41 @@ def ticked(make, extractor, compiled):
 
 
 def ticking(make, extractor, compiled):
-    """A single layer's currents and pools around the library's neuron, with a new frame at every tick."""
-    step, filters, layer = make(0.9), extractor.filters.to(memory_format=torch.channels_last), extractor.network
+    """The layers' currents and pools around the library's neuron, with a new frame at every tick."""
+    layers = list(getattr(extractor.network, "layers", [extractor.network]))
+    steps = [make(0.9) for _ in layers]
+    shapes = [(-1, layer.plan.image_shape[0], *[layer.plan.kernel_size] * 2) for layer in layers]
+    filters = [layer.filters.T.reshape(shape) for layer, shape in zip(layers, shapes, strict=True)]
+    filters = [each.contiguous(memory_format=torch.channels_last) for each in filters]
 
-    def tick(frame, state, counts):
-        current = functional.conv2d(frame, filters, padding="same")
-        spikes, state = step(current - 2 * current.relu().mean(1, keepdim=True), state)
-        return state, counts + spikes
+    def pool(layer, spikes):
+        return pooled(layer.row_pools, layer.column_pools, spikes.movedim(1, 3))
+
+    def tick(x, states, oldest):
+        """A layer below passes on its pooled spikes of the latest ticks. The last is pooled only at the end."""
+        after, newest = [], []
+        for index, (layer, (state, counts)) in enumerate(zip(layers, states, strict=True)):
+            current = functional.conv2d(x, filters[index], padding="same")
+            current = torch.cat([current, -current], 1) if layer.plan.maps > layer.plan.filters else current
+            spikes, state = steps[index](current - 2 * current.relu().mean(1, keepdim=True), state)
+            if layer is not layers[-1]:
+                newest.append(pool(layer, spikes))
+                spikes = newest[-1] - oldest[index]
+                maps = (counts + spikes).unflatten(1, (*layer.plan.pooled_shape[:2], -1))
+                x = (maps.sqrt() @ layer.axes[: layer.plan.maps]).movedim(3, 1)
+            after.append((state, counts + spikes))
+        return after, newest
 
     later = torch.compile(tick, dynamic=False) if compiled else tick
 
     def forward(films):
         first, *rest = films.transpose(0, 1).contiguous()
-        state = tick(first, None, 0)
+        states, newest = tick(first, [(None, 0)] * len(layers), [0] * len(layers))
+        recent = [[0 * each for each in newest]] * (layers[0].plan.span - 1) + [newest]
         for frame in rest:
-            state = later(frame, *state)
-        return pooled(layer.row_pools, layer.column_pools, state[1].movedim(1, 3)).sqrt()
+            states, newest = later(frame, states, recent.pop(0))
+            recent.append(newest)
+        return pool(layers[-1], states[-1][1]).sqrt()
 
     return forward
 
@@ -98,10 +117,15 @@ def main(_):
         contenders = {"forward": (partial(extractor, images), count), "one image": partial(extractor, images[:1])}
         compare(f"default, an image of {shape}", contenders | {f"torch, {mode}": entry})
 
-    films = pictures((1, 28, 28), 16 * 40).unflatten(0, (16, 40))
-    extractor = PAULA(layers=[]).fit(films)
-    contenders = {"forward": (partial(extractor, films), len(films))}
-    for name, make in peers.neurons().items():
-        mode, entry = at_best(partial(ticking, make, extractor), films, (1, 4))
-        contenders[f"{name}, {mode}"] = entry
-    compare("a single layer, 40 frames of 28x28, each ticked", contenders)
+    for title, shape, layers in [
+        ("default", (1, 28, 28), None),
+        ("default", (3, 32, 32), None),
+        ("a single layer", (1, 28, 28), []),
+    ]:
+        films = pictures(shape, 4 * 40).unflatten(0, (4, 40))
+        extractor = PAULA(shape, layers=layers).fit(films)
+        contenders = {"forward": (partial(extractor, films), len(films))}
+        for name, make in peers.neurons().items():
+            mode, entry = at_best(partial(ticking, make, extractor), films, (1, 4))
+            contenders[f"{name}, {mode}"] = entry
+        compare(f"{title}, 40 frames of {shape}, each ticked", contenders)
