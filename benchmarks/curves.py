@@ -12,15 +12,12 @@ from plasticnets.plots.rendering import COLOURS
 SEEDS = range(3)
 STEPS = {
     "CartPole-v1": {"sapin": 2_000, "ppo": 20_000, "ars": 20_000},
-    "Pendulum-v1": {"sapin": 4_000, "ppo": 30_000, "ars": 30_000},
+    "Pendulum-v1": {"sapin": 4_000, "ppo": 30_000, "ars": 30_000, "sac": 5_000},
 }
 
 torch.set_num_threads(1)
 control.EPISODES = 10
-figure, colours = (
-    Figure((9, 3.2), layout="constrained"),
-    dict(zip(("sapin", "ppo", "ars"), COLOURS, strict=False)),
-)
+figure, colours = Figure((9, 3.2), layout="constrained"), dict(zip(STEPS["Pendulum-v1"], COLOURS, strict=False))
 for ax, (env, budgets) in zip(figure.subplots(1, len(STEPS)), STEPS.items(), strict=True):
     for agent, budget in budgets.items():
         steps = np.geomspace(32, budget)

@@ -36,10 +36,10 @@ def score(agent, task, seed):
     return returns_of(agent, make, TASKS[task][1], seed).mean()
 
 
-def run(task, seed, migration):
+def run(task, seed):
     SAPIN("CartPole-v1", imagination=1).learn(50)  # compiling is off the clock
     started = time.process_time()
-    agent = SAPIN(task, seed=seed, migration=migration).learn(TASKS[task][0])
+    agent = SAPIN(task, seed=seed).learn(TASKS[task][0])
     seconds = time.process_time() - started
     return score(agent, task, seed), seconds
 
@@ -48,11 +48,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--fixed-cells", action="store_true", help="the control: the model's cells do not migrate")
     options = parser.parse_args()
-    jobs = (
-        delayed(run)(task, seed, not options.fixed_cells) for task in options.tasks for seed in range(options.seeds)
-    )
+    jobs = (delayed(run)(task, seed) for task in options.tasks for seed in range(options.seeds))
     results = Parallel(-1, return_as="generator")(jobs)
     for task in options.tasks:
         returns, seconds = np.transpose([next(results) for _ in range(options.seeds)])
