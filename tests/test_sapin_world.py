@@ -124,3 +124,9 @@ def test_a_crowd_of_waves_acts_as_each_does_alone(seed, wave, action_space, cell
     settle(crowd, outputs)
     decide_all(grid, observations, alone, None)
     assert np.isclose(outputs.T, alone, atol=1e-3).all(axis=1).sum() >= 19  # rounding may break a near tie
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_every_model_fits_the_kernels_that_were_compiled_for_the_first(size):
+    world = fitted(steps_of(lambda x, a: x + a, size, 100), times=1)
+    assert all(part.flags.c_contiguous for layer in (world.motion, world.reward) for part in layer)

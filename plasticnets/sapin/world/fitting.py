@@ -83,10 +83,9 @@ def fit(seen: Transitions, one_hot: np.ndarray, old: World | None, migration: bo
         layers[0], rows, rows[:, inputs:][:, :size] * matters, trust[0], cells, migration, rng
     )
     probes = np.linalg.solve(np.linalg.cholesky(precision, upper=True), rng.normal(size=(len(precision), PROBES)))
+    weights = np.vstack([motion.weights / matters[:, None], probes.T / np.sqrt(PROBES)])
     world = world._replace(
-        motion=motion._replace(
-            weights=np.vstack([motion.weights / matters[:, None], probes.T / np.sqrt(PROBES)], dtype=np.float32)
-        ),
+        motion=motion._replace(weights=weights.astype(np.float32, order="C")),  # another order would compile anew
         noise=1.48 * np.median(np.abs(errors), axis=0) / matters * world.changes * ~world.switches,
     )
     # However well it fits, it says nothing of a discrete value that it has not met.
