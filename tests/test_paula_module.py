@@ -106,7 +106,7 @@ def test_ctrl_c_stops_a_long_call_and_leaves_it_usable(either, digits, interrupt
 def test_the_tick_compiles_as_one_graph(either, digits, monkeypatch):
     """No graph break means no look at a value, and so no wait for a GPU."""
     monkeypatch.setattr(
-        "plasticnets.paula.ticking.compiled", lambda tick: torch.compile(tick, fullgraph=True, backend="eager")
+        "plasticnets.paula.drivers.compiled", lambda tick, _: torch.compile(tick, fullgraph=True, backend="eager")
     )
     compiled = like(either, seed=1, driver="compiled").fit(digits[:20])
     assert (compiled.run(digits[:2], 20).spikes != either.run(digits[:2], 20).spikes).float().mean() < 1e-4

@@ -57,6 +57,8 @@ def _think(extractor: PAULA, decoder: SpikingDecoder, x: Tensor, limit: int, sur
         logits[unsure], ticks[unsure] = beliefs[:, -1].float(), elapsed
         changes[unsure] += (guesses.diff() != 0).sum(1)
         going_on = (beliefs[:, -1].softmax(1).amax(1) < sure_at).nonzero()[:, 0]
+        if x.is_cuda and len(going_on):  # each batch size needs a CUDA graph, so repeats fill up to a power of two
+            going_on = going_on.repeat(2)[: 1 << (len(going_on) - 1).bit_length()]
         unsure = unsure[going_on]
         states = [type(state)(*[part[going_on] for part in state]) for state in (trace.state, decoder_state)]
     return Thought(logits, ticks, 1 - changes / ticks)

@@ -1,7 +1,8 @@
-"""Networks with a fused CPU driver: a kernel over threads."""
+"""How networks are driven: by a fused kernel over threads or by the torch tick."""
 
 import functools
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -114,3 +115,40 @@ class Driven(Chunked):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_viewed": ([], None)}
+
+
+class Recording:
+    """Room for what a torch driver was asked to record, filled tick by tick."""
+
+    def __init__(self, network: Chunked, record: tuple[str, ...], batch: int, ticks: int) -> None:
+        widths = dict.fromkeys(network.signals, network.neurons) | {"features": network.out_features}
+        self.traces = {
+            name: torch.empty(batch, ticks, widths[name], dtype=torch.float32, device=network.device)
+            for name in record
+            if name != "summary"
+        }
+
+    def add(self, tick: int, values: dict[str, Tensor]) -> None:
+        for name, trace in self.traces.items():
+            trace[:, tick] = values[name]
+
+
+@functools.cache
+def compiled(function: Callable, device_type: str) -> Callable:
+    """A tick fused by torch.compile and, on CUDA, replayed as a CUDA graph."""
+    if device_type != "cuda":
+        return torch.compile(function)
+    graphed = torch.compile(function, mode="reduce-overhead")
+
+    def replay(*arguments: Any) -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        state, signals = graphed(*arguments)
+        # The next replay overwrites the graph's outputs.
+        return type(state)(*[part.clone() for part in state]), tuple(signal.clone() for signal in signals)
+
+    return replay
+
+
+def driver_of(function: Callable, driver: str, device: torch.device) -> Callable:
+    fuse = driver == "compiled" or (driver == "auto" and device.type == "cuda" and find_spec("triton") is not None)
+    return compiled(function, device.type) if fuse else function

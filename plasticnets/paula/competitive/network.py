@@ -18,10 +18,9 @@ from plasticnets.paula.competitive.learning import Learned
 from plasticnets.paula.competitive.plans import Plan
 from plasticnets.paula.competitive.pooling import pooled, pools, to_features
 from plasticnets.paula.competitive.tick import MapState
-from plasticnets.paula.drivers import Driven
+from plasticnets.paula.drivers import Driven, Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
 from plasticnets.paula.simd.threads import in_parallel
-from plasticnets.paula.ticking import Recording, at, driver_of, repeated
 from plasticnets.paula.values import Extent, exact
 
 _MOST_FRAMES = 8192
@@ -146,26 +145,20 @@ class CompetitiveNetwork(Fitted):
     ) -> tuple[dict[str, Tensor], MapState]:
         """The torch driver."""
         batch, span, bank = len(inputs), self.plan.span, self.bank(self.tensors)
-        state, step = state or self.resting(batch), driver_of(tick.tick, self.driver, inputs.device)
+        state = state or self.resting(batch)
+        step, modulators = driver_of(tick.tick, self.driver, inputs.device), modulators.expand(batch, ticks, 2)
         recording = Recording(self, record, batch, ticks)
         recent, counts = state.recent.clone(), state.recent.sum(1, dtype=torch.float32)
-        total, grid = torch.zeros_like(counts), (*self.plan.grid, self.plan.pooled_shape[2])
-
-        def current_of(x: Tensor) -> Tensor:
-            return levels_of(bank, x.reshape(-1, *self.plan.image_shape)).flatten(1) / STEPS_A_THRESHOLD
-
-        constant = current_of(inputs) if inputs.shape[1] == 1 else None
-
-        def advance(state: MapState, now: Tensor) -> MapState:
-            current = current_of(at(inputs, now, batch)) if constant is None else constant
-            state, signals = step(self.constants, state, current, at(modulators, now, batch))
-            spikes, oldest = pooled(bank.row_pools, bank.column_pools, signals[0].unflatten(1, grid)), now % span
-            counts.add_(spikes - at(recent, oldest, batch))
-            recent.index_copy_(1, oldest, spikes[:, None].to(recent.dtype))
-            total.add_(spikes)
+        state, total = state._replace(recent=inputs.new_zeros(0)), torch.zeros_like(counts)
+        for now in range(ticks):
+            if now < inputs.shape[1]:
+                levels = levels_of(bank, inputs[:, now].reshape(-1, *self.plan.image_shape))
+                current = levels.flatten(1) / STEPS_A_THRESHOLD
+            state, signals = step(self.constants, state, current, modulators[:, now].contiguous())
+            spikes = pooled(bank.row_pools, bank.column_pools, signals[0].view(levels.shape))
+            counts += spikes - recent[:, now % span]
+            recent[:, now % span] = spikes
+            total += spikes
             recording.add(now, dict(zip(self.signals, signals, strict=True), features=counts))
-            return state
-
-        state = repeated(advance, state._replace(recent=inputs.new_zeros(0)), ticks, self.driver)
         summary = {"summary": total} if "summary" in record else {}
         return recording.traces | summary, state._replace(recent=recent.roll(-ticks, 1))

@@ -25,8 +25,8 @@ from plasticnets.paula.competitive.network import CompetitiveNetwork
 from plasticnets.paula.competitive.plans import Plan
 from plasticnets.paula.competitive.pooling import pooled, pools, to_features
 from plasticnets.paula.competitive.tick import SIGNALS, MapState
+from plasticnets.paula.drivers import Recording
 from plasticnets.paula.settings import DefaultSettings
-from plasticnets.paula.ticking import Recording
 from plasticnets.paula.values import Extent
 
 _IMAGES, _IMAGE_VALUES = 2000, 2**25  # learning needs no more, however much data there is

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from plasticnets.paula import equations as eq
-from plasticnets.paula.drivers import Driven
+from plasticnets.paula.drivers import Driven, Recording, driver_of
 from plasticnets.paula.published.cpu.simulate import simulate
 from plasticnets.paula.published.graph import ARRAYS, complete
 from plasticnets.paula.published.tick import SIGNALS, State, TimedState, tick
 from plasticnets.paula.published.wiring import LINK, Circuit, Wiring, index
 from plasticnets.paula.settings import PaperSettings
-from plasticnets.paula.ticking import Recording, at, driver_of, repeated
 
 
 class PublishedNetwork(Driven):
@@ -78,17 +77,16 @@ class PublishedNetwork(Driven):
         batch, step = len(inputs), driver_of(tick, self.driver, inputs.device)
         wiring, initial = Wiring(*[self.tensors[name] for name in Wiring._fields]), self._initial(self.tensors)
         state = state or self.state_type(*[part.expand(batch, *part.shape[1:]).contiguous() for part in initial])
+        inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), inputs.new_zeros(batch, self.out_features)
-
-        def advance(state: Any, now: Tensor) -> Any:
-            state, signals = step(wiring, self.constants, state, at(inputs, now, batch), at(modulators, now, batch))
+        for now in range(ticks):
+            state, signals = step(
+                wiring, self.constants, state, inputs[:, now].contiguous(), modulators[:, now].contiguous()
+            )
             values = dict(zip(SIGNALS, signals, strict=True))
             if "features" in record or "summary" in record:
                 parts = *signals[:2], eq.shortening(values["window"], wiring.window_min, wiring.window_max)
                 values["features"] = torch.cat([part.index_select(1, wiring.readout) for part in parts], 1)
-                total.add_(values["features"])
+                total += values["features"]
             recording.add(now, values)
-            return state
-
-        state = repeated(advance, state, ticks, self.driver)
         return recording.traces | ({"summary": total / ticks} if "summary" in record else {}), state

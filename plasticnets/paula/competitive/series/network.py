@@ -14,8 +14,8 @@ from plasticnets.paula.competitive.fitted import Fitted
 from plasticnets.paula.competitive.series import cpu, learning, tick
 from plasticnets.paula.competitive.series.learning import LONGEST_DELAY, Learned
 from plasticnets.paula.competitive.series.tick import NEURONS, Branches, LineState
+from plasticnets.paula.drivers import Recording, driver_of
 from plasticnets.paula.settings import DefaultSettings
-from plasticnets.paula.ticking import Recording, at, driver_of, repeated
 from plasticnets.paula.values import exact
 
 _DEFAULT_NEURONS = 5120  # as many as fit into MiniRocket's time; more add little accuracy
@@ -98,13 +98,11 @@ class SeriesNetwork(Fitted):
         """The torch driver."""
         batch, branches = len(inputs), self._branches(self.tensors)
         state, step = state or self.resting(batch), driver_of(tick.tick, self.driver, inputs.device)
+        inputs, modulators = inputs.expand(-1, ticks, -1), modulators.expand(batch, ticks, 2)
         recording, total = Recording(self, record, batch, ticks), torch.zeros_like(state.potential)
-
-        def advance(state: LineState, now: Tensor) -> LineState:
-            state, signals = step(self.constants, branches, state, at(inputs, now, batch), at(modulators, now, batch))
-            total.add_(signals[0])
+        for now in range(ticks):
+            given = inputs[:, now].contiguous(), modulators[:, now].contiguous()
+            state, signals = step(self.constants, branches, state, *given)
+            total += signals[0]
             recording.add(now, dict(zip((*self.signals, "features"), signals, strict=True)))
-            return state
-
-        state = repeated(advance, state, ticks, self.driver)
         return recording.traces | ({"summary": total} if "summary" in record else {}), state
