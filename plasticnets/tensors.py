@@ -53,14 +53,16 @@ def _count_within(values: np.ndarray, low: float, high: float) -> int:
     return count
 
 
+def is_within(values: Tensor, low: float, high: float) -> bool:
+    """`values` comes from `as_float`."""
+    if values.is_cpu:
+        return _count_within(values.numpy().reshape(-1), low, high) == values.numel()
+    return bool(((values >= low) & (values <= high)).all())
+
+
 def check_values(name: str, values: Tensor, signed: bool = True) -> None:
     """`values` comes from `as_float`."""
-    low = -LARGEST_VALUE if signed else 0.0
-    if values.is_cpu:
-        fine = _count_within(values.numpy().reshape(-1), low, LARGEST_VALUE) == values.numel()
-    else:
-        fine = bool(((values >= low) & (values <= LARGEST_VALUE)).all())
-    if fine:
+    if is_within(values, -LARGEST_VALUE if signed else 0.0, LARGEST_VALUE):
         return
     largest = values.abs().max().item()
     if not math.isfinite(largest):

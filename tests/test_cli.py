@@ -21,7 +21,7 @@ def results(out):
 
 def test_demo(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(control, "EPISODES", 5)
-    assert main(["demo", "--quick", "--out", str(tmp_path)]) == 0
+    assert main(["demo", "--quick", "--jobs", "1", "--out", str(tmp_path)]) == 0
     folder, found = results(tmp_path)
     assert f"tensorboard --logdir {folder}" in capsys.readouterr().out
     assert found["vision"]["conditions"]["paula"]["estimates"]["accuracy %"]["value"] > 50

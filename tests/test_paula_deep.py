@@ -108,15 +108,16 @@ def test_a_map_favours_the_part_of_an_image_that_has_something_in_it():
     assert tiles.shape == (32, 2, 1, 7, 7) and tiles[:, 0].any((1, 2, 3)).mean() > 0.5 and not tiles[:, 1].any()
 
 
-@pytest.mark.parametrize("features", ["+avx512vnni", ""])
-def test_products_of_bytes_are_exact_on_any_processor(features, monkeypatch):
+@pytest.mark.parametrize(("parts", "signed", "unsigned"), [(4, np.int8, np.uint8), (2, np.int16, np.uint16)])
+def test_products_of_bytes_are_exact_on_any_processor(parts, signed, unsigned, monkeypatch):
     from numba import njit
 
-    if features not in products._FEATURES:
+    if parts > products.BYTES_A_WORD:
         pytest.skip("this processor lacks the instruction")
-    monkeypatch.setattr(products, "_FEATURES", features)
+    monkeypatch.setattr(products, "BYTES_A_WORD", parts)
     rng = np.random.default_rng(0)
-    weights, values = rng.choice([0, 1, 77, 255], (9, 70, 4)).astype(np.uint8), rng.integers(-128, 128, (9, 4), np.int8)
+    weights = rng.choice([0, 1, 77, 255], (9, 70, parts)).astype(unsigned)
+    values = rng.integers(-128, 128, (9, parts), signed)
     blocks, offsets = products.in_blocks(weights.view(np.float32)[..., 0]), np.arange(9, dtype=np.uint64)
     sums = products.room_for_sums(1, blocks)
     njit(products._tile.py_func)(blocks, 0, values.view(np.int32)[:, 0], offsets, offsets[:1], sums, (0,))

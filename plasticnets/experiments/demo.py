@@ -16,7 +16,7 @@ def declare(options: Demo) -> list[Experiment]:
         dataset="sample" if options.data is None else "mnist",
         data=options.data or Vision.data,
         contenders=("paula", "frozen", "paper-dense", "pixels", "mlp", "cnn"),
-        train_size=100 if options.quick else 2_000,
+        train_size=100 if options.quick else 1_000,
         epochs=2 if options.quick else 8,
         seeds=1,
     )

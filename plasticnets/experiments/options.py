@@ -62,8 +62,8 @@ class Sweep:
 class Demo(Sweep):
     """Both models beside their published versions and the baselines, offline."""
 
-    jobs: int | None = 1
-    """Runs at a time."""
+    jobs: int | None = 2
+    """Runs at a time. Each takes up to 2 GB."""
     data: Path | None = None
     """A torchvision folder with the full MNIST, to use in place of the bundled sample."""
     quick: bool = False

@@ -1,5 +1,7 @@
 """Comparing extractors and backpropagation on the same images, with the same training budget."""
 
+import itertools
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -162,9 +164,12 @@ def _standardiser(train: Tensor, flatten: bool) -> Callable[[Tensor], Tensor]:
 
 
 def _prepared(prepare: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """In half precision where that saves a gigabyte."""
-    shape = len(images), *prepare(images[:1]).shape[1:]
-    result = torch.empty(shape, dtype=torch.half if np.prod(shape) > 2**29 else torch.float32, device=images.device)
-    for target, part in zip(result.split(1024), images.split(1024), strict=True):
-        target.copy_(prepare(part))
+    """In half precision where that saves a gigabyte. Parts are even, since a small one would need another kernel."""
+    parts = math.ceil(len(images) / 1024)
+    prepared = map(prepare, images.tensor_split(parts))
+    first = next(prepared)
+    shape = len(images), *first.shape[1:]
+    result = first.new_empty(shape, dtype=torch.half if math.prod(shape) > 2**29 else torch.float32)
+    for target, part in zip(result.tensor_split(parts), itertools.chain([first], prepared), strict=True):
+        target.copy_(part)
     return result

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plasticnets.tensors import as_float
+from plasticnets.tensors import as_float, is_plain, is_within
 
 FEWEST_PIXELS = 64  # a shorter vector could hold whole numbers by chance
 _DIMMEST = 32  # whole numbers that all stay below this are counts, not pixels
@@ -60,6 +60,8 @@ def on_fitted_scale(frames: Tensor, extent: Extent) -> Tensor:
     """Rescale each picture, a row of the last axis, that has the other usual scale and could not have been fitted."""
     white = extent.white
     if white is None or (white == 255 and not extent.whole):
+        return frames
+    if white == 1 and is_plain(frames, torch.float32) and is_within(frames, -np.inf, 1.0):  # usual, and quickly told
         return frames
     # On the CPU, torch's threads would go on spinning beside the kernels'.
     arrays: Any = np if frames.is_cpu else torch

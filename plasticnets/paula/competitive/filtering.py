@@ -18,7 +18,7 @@ from plasticnets.paula.competitive.layer import contrast_gain, standardised
 from plasticnets.paula.competitive.pooling import make_pooler, pool_row
 from plasticnets.paula.equations import real, where
 from plasticnets.paula.simd.lanes import ALL, ONE, WIDTH, Lanes, grouped
-from plasticnets.paula.simd.products import BYTES_A_WORD, in_blocks, multiply, pack, room_for_sums
+from plasticnets.paula.simd.products import BYTES_A_WORD, in_blocks, multiply, multiply_vector, pack, room_for_sums
 
 SUM, MEAN_SQUARE, GAIN = range(3)
 _BIAS = 128  # on each weight, since the processor wants one factor unsigned
@@ -46,7 +46,8 @@ def make_scan(bank: Bank, height: int, width: int) -> Scan:
     for tap in range(taps):
         offsets[tap] = (tap // size**2 * padded.shape[1] + tap // size % size) * padded.shape[2] + tap % size
     per_unit = real(LARGEST_BYTE) / _largest(bank.filters.reshape(-1)) if bank.deep else real(1)
-    blocks = in_blocks(_packed(bank.filters, size * size, per_unit) if bank.deep else bank.filters)
+    weights = bank.filters[:1] if padded.size == taps else bank.filters  # a vector needs no blocks
+    blocks = in_blocks(_packed(bank.filters, size * size, per_unit) if bank.deep else weights)
     survey = np.empty((3, (height - 1) * padded.shape[2] + width), np.float32)
     words, active = np.empty(padded.size // BYTES_A_WORD, np.int32), np.empty(width, np.uint64)
     return Scan(padded, padded.ravel(), words, offsets, blocks, per_unit, survey, active, room_for_sums(width, blocks))
@@ -160,6 +161,8 @@ def respond(bank: Bank, scan: Scan, y: int, steps: np.ndarray, out: np.ndarray) 
     active = scan.active[:found]
     if bank.deep:
         multiply(scan.blocks, scan.words, scan.offsets[: scan.blocks.shape[1]], active, scan.currents)
+    elif len(scan.pixels) == len(scan.offsets):
+        multiply_vector(bank.filters, scan.pixels, scan.currents[0])
     else:
         multiply(scan.blocks, scan.pixels, scan.offsets, active, scan.currents)
     for index in range(found):

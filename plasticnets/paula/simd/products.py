@@ -93,11 +93,24 @@ def room_for_sums(places: int, blocks: np.ndarray) -> np.ndarray:
 def multiply(blocks: np.ndarray, values: np.ndarray, offsets: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """`out[i]` gets the patch `values[places[i] + offsets]` times the weights."""
     for block in range(len(blocks)):
-        if len(places) == 1:
-            _tile(blocks, block, values, offsets, places, out, ONE)
-        else:
-            for first in range(0, len(places), len(_PLACES)):
-                _tile(blocks, block, values, offsets, places[first:], out[first:], _PLACES)
+        for first in range(0, len(places), len(_PLACES)):
+            tiled = blocks, block, values, offsets, places[first:], out[first:]
+            if len(places) - first == 1:
+                _tile(*tiled, ONE)
+            elif len(places) - first == 2:
+                _tile(*tiled, _PLACES[:2])
+            else:
+                _tile(*tiled, _PLACES)
+
+
+@kernel(fastmath={"contract"})
+def multiply_vector(weights: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """A vector is one patch, which uses each weight once. Laying them out in blocks would take longer than that."""
+    out[:] = 0
+    for tap in range(len(weights)):
+        value, row = values[tap], weights[tap]
+        for index in range(len(row)):
+            out[index] += value * row[index]
 
 
 @kernel(fastmath={"contract"})
