@@ -115,6 +115,7 @@ class Arguments(DefaultSettings, PaperSettings):
 
     input_shape: tuple[int, ...] = (1, 28, 28)
     _: KW_ONLY
+    layers: Any = None  # a list, of the kinds that the preset takes
     preset: str = "default"
     seed: int | None = 0
     graph: dict[str, Any] | None = None

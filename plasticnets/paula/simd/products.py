@@ -66,7 +66,7 @@ def settled(_: Any, sums: Any, values: Any) -> Any:
 def pack(rows: np.ndarray, words: np.ndarray) -> None:
     """Whole numbers, (BYTES_A_WORD, words), as the parts of `words`."""
     for at in range(len(words)):
-        word = 0
+        word = np.int32(0)
         for part in range(BYTES_A_WORD):
             word |= (np.int32(rows[part, at]) & (1 << _BITS) - 1) << part * _BITS
         words[at] = word
