@@ -227,3 +227,10 @@ def test_the_leading_directions_of_wide_features_are_damped_and_older_weights_ke
     assert variances[0] < 0.02 * variances.sum() and variances.sum() == pytest.approx(3.5**2, rel=0.1)
     decoder.load_state_dict({name: value for name, value in decoder.state_dict().items() if name != "leading"})
     torch.testing.assert_close(decoder.standardised(x), (x - decoder.scaling[0]) * decoder.scaling[1])
+
+
+@pytest.mark.parametrize(("width", "norm"), [(100, 3.5), (4096, 3.5), (16_384, 0.875)])
+def test_very_wide_features_reach_the_neurons_more_gently(width, norm):
+    features, decoder = 5 + 3 * torch.randn(200, width), SpikingDecoder(width, hidden=(1,)).eval()
+    decoder.calibrate(features)
+    assert decoder.standardised(features).square().sum(1).mean().sqrt() == pytest.approx(norm, rel=0.02)

@@ -19,6 +19,11 @@ MAX_WEIGHTS = 2**30
 _CALIBRATION_SAMPLES = 2048
 _ROWS_A_SPAN = 768  # samples times ticks: enough for quick products, and few enough to stay in cache
 _INPUT_NORM = 3.5  # with more, the neurons soon fire always or never
+_WIDE = 4096  # more features move a current so fast that the norm must fall; chosen on held-out images
+
+
+def input_norm(width: int) -> float:
+    return _INPUT_NORM * min(1, _WIDE / width)
 
 
 class DecoderState(NamedTuple):
@@ -165,7 +170,7 @@ class SpikingDecoder(nn.Module):
             gains /= (gains * spread).norm()
             if len(self.leading):
                 self.leading = damping.updated(self.leading, (features.flatten(0, -2) - self.moments[0]) * gains, share)
-            gains *= _INPUT_NORM / damping.variance_left(self.leading).sqrt()
+            gains *= input_norm(self.in_features) / damping.variance_left(self.leading).sqrt()
             self.scaling = torch.stack([self.moments[0], gains])
 
     def state(self) -> dict[str, Any]:
