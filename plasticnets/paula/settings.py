@@ -1,5 +1,6 @@
 """PAULA's settings and presets."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -81,7 +82,7 @@ class DefaultSettings(NeuronSettings):
     cooldown: int = 2
     tau: float = 10.0
     eta_post: float = 0.01
-    layers: tuple[Maps, ...] | None = None
+    layers: Sequence[Maps] | None = None
     maps: int | None = None
     kernel_size: int = 5
     pooled_size: int = 6
@@ -115,7 +116,6 @@ class Arguments(DefaultSettings, PaperSettings):
 
     input_shape: tuple[int, ...] = (1, 28, 28)
     _: KW_ONLY
-    layers: Any = None  # a list, of the kinds that the preset takes
     preset: str = "default"
     seed: int | None = 0
     graph: dict[str, Any] | None = None
