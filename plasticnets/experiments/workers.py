@@ -64,8 +64,8 @@ def _processes(count: int) -> Iterator[Workers]:
     try:
         yield Workers(count, submit)
     finally:
-        for pool in pools.values():
-            pool.shutdown(kill_workers=True)
+        for worker, pool in pools.items():  # a killed worker leaves a warning of leaks, so only busy ones are
+            pool.shutdown(kill_workers=worker not in latest or not latest[worker].done())
 
 
 @contextlib.contextmanager
