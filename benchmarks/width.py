@@ -38,7 +38,7 @@ def paula():
     for kind, images in {"digits": digits(4096), "colour noise": torch.rand(4096, 3, 32, 32)}.items():
         for preset in ("default", "paper-dense", "paper-conv"):
             network = PAULA(images.shape[1:], preset=preset).fit(images[:64])
-            sizes = (1, 64, 4096) if preset == "paper-dense" else (1, 64)
+            sizes = (1, 64) if preset == "paper-conv" else (1, 64, 4096)
             calls = {f"forward {n}:": (partial(network, images[:n]), n) for n in sizes}
             for n in (1, 64):
                 calls[f"run {n}:"] = partial(network.run, images[:n], record="features"), n
